@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use ractor::{ActorRef, ActorRuntime, ActorStatus};
-use serde_json::{Map, Value};
 use tokio::sync::watch;
 use troupe_mcp::config::ServerSpec;
 use troupe_mcp::names;
 use troupe_tools::ToolError;
-use troupe_tools::server::{McpCallResult, McpListing, Server};
+use troupe_tools::server::{McpCallResult, McpCaller, McpListing, McpRequest, Server};
 
 use super::actor::{McpHost, McpMsg, McpServer, McpServerState};
 use crate::base::actor::{call_actor, send_to, spawn_child, stop_normally};
@@ -68,12 +67,11 @@ impl Server for ServerHandle {
     }
 
     /// The actor only lends its connection, so calls run side by side and no call holds up the actor.
-    fn call(
-        &self,
-        tool: &str,
-        input: Map<String, Value>,
-    ) -> BoxFuture<'_, Result<McpCallResult, ToolError>> {
-        let tool = tool.to_owned();
+    fn call<'a>(
+        &'a self,
+        request: McpRequest,
+        caller: &'a McpCaller,
+    ) -> BoxFuture<'a, Result<McpCallResult, ToolError>> {
         Box::pin(async move {
             let lease = match &self.actor {
                 Some(actor) => call_actor(actor, McpMsg::GetConnection).await.ok(),
@@ -82,7 +80,7 @@ impl Server for ServerHandle {
             let connection = lease.unwrap_or(Err(RUNTIME_STOPPED.into())).map_err(|why| {
                 ToolError::Failed(format!("The MCP server {} is not available: {why}", self.name))
             })?;
-            connection.call_tool(&tool, input).await
+            connection.call(request, caller).await
         })
     }
 }

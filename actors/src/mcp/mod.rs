@@ -18,3 +18,4 @@ pub(crate) use registry::{ConfiguredServer, McpRegistry, McpSources};
 pub(crate) use report::check_servers;
 pub use report::{ServerReport, Status};
 pub use troupe_mcp::config::FileError;
+pub use troupe_tools::server::{PREFIX, PromptCommand};

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_mcp::config::ServerEntry;
 use troupe_tools::ProjectPolicy;
-use troupe_tools::server::Server;
+use troupe_tools::server::{Server, list_prompts, list_resources};
 
 use super::{ConfiguredServer, McpRegistry};
 use crate::base::Error;
@@ -28,7 +28,19 @@ pub struct ServerReport {
     pub problem: Option<String>,
     /// Its tools, by the names that rules and hooks know them by.
     pub tools: Vec<String>,
-    /// A line for each tool that is left out, with the reason.
+    /// Its prompts, as commands with their arguments.
+    #[serde(default)]
+    pub prompts: Vec<String>,
+    /// The URIs on the first page of its resources.
+    #[serde(default)]
+    pub resources: Vec<String>,
+    /// The templates for its other resources' URIs.
+    #[serde(default)]
+    pub resource_templates: Vec<String>,
+    /// Whether it has more resources than are given here.
+    #[serde(default)]
+    pub has_more_resources: bool,
+    /// A line for each tool or list that is left out, with the reason.
     pub dropped: Vec<String>,
 }
 
@@ -70,14 +82,38 @@ async fn check_server(registry: &McpRegistry, server: &ConfiguredServer) -> Serv
     if server.entry.is_disabled() {
         return report(Status::Disabled);
     }
-    match registry.get_or_start(server).wait_for_listing().await {
-        Err(reason) => ServerReport { problem: Some(reason.to_string()), ..report(Status::Failed) },
-        Ok(list) => ServerReport {
-            tools: list.tools.iter().map(|tool| tool.full_name.clone()).collect(),
-            dropped: list.dropped.clone(),
-            ..report(Status::Connected)
-        },
+    let handle = registry.get_or_start(server);
+    let list = match handle.wait_for_listing().await {
+        Ok(list) => list,
+        Err(reason) => {
+            return ServerReport { problem: Some(reason.to_string()), ..report(Status::Failed) };
+        }
+    };
+
+    let mut report = report(Status::Connected);
+    report.tools = list.tools.iter().map(|tool| tool.full_name.clone()).collect();
+    report.dropped.clone_from(&list.dropped);
+    let (prompts, resources) =
+        tokio::join!(list_prompts(&*handle, &list), list_resources(&*handle, &list));
+    match prompts {
+        Ok(prompts) => {
+            let usages = prompts.iter().map(|prompt| prompt.to_command(handle.name()).usage());
+            report.prompts = usages.collect();
+        }
+        Err(error) => report.dropped.push(format!("its prompts: {error}")),
     }
+    match resources {
+        Ok(resources) => {
+            report.resources = resources.uris;
+            report.resource_templates = resources.templates;
+            report.has_more_resources = resources.has_more;
+        }
+        Err(error) => report.dropped.push(format!("its resources: {error}")),
+    }
+    for line in &mut report.dropped {
+        registry.host_env().secrets.mask(line);
+    }
+    report
 }
 
 impl ServerReport {
@@ -91,6 +127,10 @@ impl ServerReport {
             status,
             problem: None,
             tools: Vec::new(),
+            prompts: Vec::new(),
+            resources: Vec::new(),
+            resource_templates: Vec::new(),
+            has_more_resources: false,
             dropped: Vec::new(),
         }
     }

@@ -3,10 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
-use serde_json::{Map, Value};
 use troupe_mcp::config::ServerSpec;
 use troupe_tools::ToolError;
-use troupe_tools::server::{McpCallResult, McpListing, Server};
+use troupe_tools::server::{McpCallResult, McpCaller, McpListing, McpRequest, Server};
 
 use super::actor::McpHost;
 use super::handle::ServerHandle;
@@ -33,13 +32,17 @@ impl Server for WorktreeServer {
         self.in_worktree.get().unwrap_or(&self.in_project).wait_for_listing()
     }
 
-    fn call(
-        &self,
-        tool: &str,
-        input: Map<String, Value>,
-    ) -> BoxFuture<'_, Result<McpCallResult, ToolError>> {
+    fn call<'a>(
+        &'a self,
+        request: McpRequest,
+        caller: &'a McpCaller,
+    ) -> BoxFuture<'a, Result<McpCallResult, ToolError>> {
+        // Front ends list the prompts of every session that they open.
+        if matches!(request, McpRequest::ListPrompts { .. }) && self.in_worktree.get().is_none() {
+            return self.in_project.call(request, caller);
+        }
         self.in_worktree
             .get_or_init(|| ServerHandle::start(&self.host, self.spec.clone()))
-            .call(tool, input)
+            .call(request, caller)
     }
 }

@@ -17,6 +17,9 @@ use crate::config::{ServerSpec, Transport};
 /// The most text that is quoted from a server's error.
 const MAX_QUOTED_CHARS: usize = 2000;
 
+/// In version 2025-11-25, the error for a request that needs the user to visit a page first.
+pub(crate) const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
+
 /// Why a server did not start, or did not answer.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -85,7 +88,7 @@ impl McpError {
             ServiceError::ResponseTooLarge { max_line_length } => {
                 Self::Other(format!("its answer was over {} MiB", max_line_length >> 20))
             }
-            ServiceError::UnexpectedResponse => Self::Other("its answer could not be read".into()),
+            ServiceError::UnexpectedResponse => Self::unreadable(),
             other => Self::Other(truncate(&other.to_string())),
         }
     }
@@ -96,8 +99,12 @@ impl McpError {
 
     /// The error of a call to `server`, which also says whether the call may have had effects.
     pub(crate) fn to_tool_error(&self, server: &str) -> ToolError {
-        const NOT_EXECUTED: [ErrorCode; 3] =
-            [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
+        const NOT_EXECUTED: [ErrorCode; 4] = [
+            ErrorCode::INVALID_REQUEST,
+            ErrorCode::METHOD_NOT_FOUND,
+            ErrorCode::INVALID_PARAMS,
+            URL_ELICITATION_REQUIRED,
+        ];
 
         let message = format!("The MCP server {server} failed: {self}");
         match self {
@@ -123,6 +130,10 @@ impl McpError {
             Self::Timeout { .. } => "timeout",
             Self::Other(_) => "other",
         }
+    }
+
+    pub(crate) fn unreadable() -> Self {
+        Self::Other("its answer could not be read".into())
     }
 
     fn closed() -> Self {

@@ -5,6 +5,7 @@
 
 pub mod config;
 mod connection;
+mod elicitation;
 mod error;
 pub mod names;
 pub mod oauth;

@@ -116,3 +116,65 @@ fn a_run_that_prints_json_says_so_too_and_a_fleet_says_so_once() {
         assert_eq!(run.expect(0).stderr.matches("troupe mcp login s").count(), 1);
     }
 }
+
+const ISSUER: &str = "https://issuer.invalid/tenant";
+
+fn trust_issuer(world: &World, mock: &MockMcpServer, issuer: &str) {
+    let mut entry = mock.http();
+    entry["oauth"] = json!({"trustedIssuer": issuer});
+    world.add_servers(json!({"s": entry, "other": mock.http()}));
+}
+
+fn refused_login(world: &World, server: &str) -> String {
+    world.run(&["mcp", "login", server]).expect(1).stderr
+}
+
+#[test]
+fn a_mismatched_issuer_is_accepted_only_as_named_and_only_for_its_server() {
+    let (world, mock) = world_with_oauth();
+    mock.publish_issuer("", ISSUER);
+    let advice = format!(r#""oauth": {{"trustedIssuer": "{ISSUER}"}}"#);
+    assert_has!(refused_login(&world, "s"), &advice);
+
+    trust_issuer(&world, &mock, "https://issuer.invalid");
+    assert_has!(refused_login(&world, "s"), ISSUER, "but `oauth.trustedIssuer` is");
+
+    trust_issuer(&world, &mock, ISSUER);
+    assert_has!(refused_login(&world, "other"), &advice);
+    log_in(&world);
+    mock.revoke_tokens();
+    assert_has!(script(&world, &[], ECHO).0, r#"{"n":1}"#);
+    assert_eq!(mock.header("authorization").unwrap(), "Bearer mock-access-token-2");
+}
+
+#[test]
+fn a_trusted_issuer_rules_out_one_that_would_otherwise_pass() {
+    let (world, mock) = world_with_oauth();
+    trust_issuer(&world, &mock, ISSUER);
+    assert_has!(refused_login(&world, "s"), "but `oauth.trustedIssuer` is");
+}
+
+#[test]
+fn tokens_do_not_follow_a_trusted_issuers_name_to_another_authorization_server() {
+    let (world, mock) = world_with_oauth();
+    mock.publish_issuer("", ISSUER);
+    trust_issuer(&world, &mock, ISSUER);
+    log_in(&world);
+
+    mock.publish_issuer("/elsewhere", ISSUER);
+    assert_has!(list(&world, 1)[0]["problem"], "needs a login");
+}
+
+#[test]
+fn an_untrusted_project_cannot_name_an_issuer_but_the_add_command_can() {
+    let (world, mock) = world_with_oauth();
+    mock.publish_issuer("", ISSUER);
+    let url = mock.http()["url"].take();
+    let entry = json!({"url": url, "oauth": {"trustedIssuer": ISSUER}});
+    world.write(".mcp.json", json!({"mcpServers": {"s": entry}}).to_string());
+    assert_has!(refused_login(&world, "s"), "if you trust that issuer");
+
+    world.add_servers(json!({}));
+    world.run(&["mcp", "add", "s", url.as_str().unwrap(), "--trusted-issuer", ISSUER]).expect(0);
+    log_in(&world);
+}

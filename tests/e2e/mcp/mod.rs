@@ -3,9 +3,12 @@
 mod calls;
 mod command;
 mod config;
+mod elicitation;
 mod failures;
 mod login;
+mod prompts;
 mod real;
+mod resources;
 mod sessions;
 
 use serde_json::{Value, json};

@@ -5,8 +5,9 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 use troupe_testkit::{RunningProcess, Turn, World, assert_has};
 
+use super::elicitation::{User, start_daemon};
 use super::{list, script, search, world_with};
-use crate::world;
+use crate::{done, world};
 
 const EVERYTHING: &str = "mcp-server-everything";
 /// Makes the server listen on a free loopback port and print its URL. By default it listens on
@@ -33,6 +34,57 @@ fn assert_everything_works(world: &World) {
     let echo = Turn::call("mcp__s__echo", json!({"message": "direct"}));
     assert_eq!(world.results("high", [search(&names.join(",")), echo])[1], "Echo: direct");
     assert_eq!(world.server.last().late_tool_names(), names);
+
+    assert_resources_and_prompts_work(world);
+    assert_elicitation_works(world);
+}
+
+fn assert_resources_and_prompts_work(world: &World) {
+    let source = "const {resources, templates} = await tools.s.list_resources({})
+        text((await tools.s.read_resource({uri: resources[0].uri})).length > 100, templates[0].uriTemplate)
+        const links = await tools.s['get-resource-links']({count: 2})
+        for (const [, uri] of links.matchAll(/\\((demo:.+?)\\)/g)) text(await tools.s.read_resource({uri}))
+        text(await tools.s.get_prompt({name: 'args-prompt', arguments: {city: 'Oslo'}}))";
+    assert_has!(
+        script(world, &[], source).0,
+        "true demo://resource/dynamic/text/{resourceId}",
+        "This is a plaintext resource",
+        "not shown]",
+        "weather in Oslo"
+    );
+
+    world.exec(&["/mcp__s__args-prompt Austin Texas"], [done()]).expect(0);
+    assert_has!(json!(world.server.last().items()).to_string(), "weather in Austin, Texas");
+}
+
+fn assert_elicitation_works(world: &World) {
+    let form = "text(await tools.s['trigger-elicitation-request']({}))";
+    assert_has!(script(world, &["--auto", "high"], form).0, "User declined", "Nobody is there");
+
+    let daemon = start_daemon(world);
+    let page = "text(await tools.s['trigger-url-elicitation']({url: 'https://a.invalid', errorPath: true}))";
+    let mut user = User::start(&daemon, &format!("{form}; {page}"));
+    for answer in [
+        "Ada",
+        "Yes",
+        "(skip)",
+        "nobody",
+        "ada@a.invalid",
+        "(defaults for the rest)",
+        "Send",
+        "Done",
+        "Done",
+    ] {
+        user.answer(answer);
+    }
+    assert_has!(
+        user.printed(),
+        "Name: Ada",
+        "Email: ada@a.invalid",
+        "Integer: 42",
+        "fish-1",
+        "User completed"
+    );
 }
 
 #[test]

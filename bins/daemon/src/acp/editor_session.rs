@@ -78,8 +78,23 @@ impl EditorSession {
         for skill in &opened.skills {
             commands.push(acp::AvailableCommand::new(&skill.name, &skill.description));
         }
-        let commands = acp::AvailableCommandsUpdate::new(commands);
-        self.sender.send(acp::SessionUpdate::AvailableCommandsUpdate(commands));
+        let update = |commands| {
+            acp::SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(commands))
+        };
+        self.sender.send(update(commands.clone()));
+
+        // The prompts of MCP servers follow, once the servers have started.
+        let sender = self.sender.clone();
+        let adding = self.detached.clone().run_until_cancelled_owned(async move {
+            let prompts = sender.session.mcp_prompts().await.unwrap_or_default();
+            if !prompts.is_empty() {
+                for prompt in prompts {
+                    commands.push(acp::AvailableCommand::new(prompt.name, prompt.description));
+                }
+                sender.send(update(commands));
+            }
+        });
+        tokio::spawn(catch_panic("MCP prompts for an editor", adding));
 
         for warning in &opened.warnings {
             self.sender.send_notice("Warning", warning);

@@ -66,6 +66,7 @@ impl Agent {
         set_model(model: ModelName): SessionSetModel => ();
         stop_job(job: JobId): SessionStopJob => ();
         status(): SessionStatus => Status;
+        mcp_prompts(): SessionMcpPrompts => Vec<Skill>;
         summary(): SessionSummary => Summary;
         prompts(): SessionPrompts => Vec<PastPrompt>;
         rewind(number: Option<usize>, restore: Restore): SessionRewind => Rewound;

@@ -130,6 +130,19 @@ impl HandleRequest for SessionStatus {
     }
 }
 
+impl HandleRequest for SessionMcpPrompts {
+    async fn handle(self, requester: &Requester) -> Result<Vec<Skill>, Fault> {
+        let (guard, session) = requester.lookup().lock_session(&self.session_id).await?;
+        let handle = session.handle().clone();
+        drop((guard, session));
+        let prompts = handle.mcp_prompts().await?.into_iter().map(|prompt| Skill {
+            description: format!("{} {}", prompt.arguments, prompt.description).trim().into(),
+            name: prompt.name,
+        });
+        Ok(prompts.collect())
+    }
+}
+
 impl HandleRequest for SessionInspect {
     async fn handle(self, requester: &Requester) -> Result<AgentNode, Fault> {
         ask_agent(requester, &self.session_id, SessionMsg::Inspect).await
@@ -174,7 +187,7 @@ async fn load_prompt(
     prompt.schema = params.schema.map(parse_answer_schema).transpose()?;
     for attachment in params.attachments {
         let loaded = load_attachment(requester, id, attachment, &prompt.text).await?;
-        prompt.attachments.push(loaded);
+        prompt.attachments.extend(loaded);
     }
     Ok(prompt)
 }
@@ -184,8 +197,15 @@ async fn load_attachment(
     id: &SessionId,
     attachment: Attachment,
     prompt_text: &str,
-) -> Result<troupe_actors::Attachment, Fault> {
-    match attachment {
+) -> Result<Vec<troupe_actors::Attachment>, Fault> {
+    let arguments = parse_slash_command(prompt_text).map_or(prompt_text, |(_, rest)| rest);
+    let loaded = match attachment {
+        Attachment::McpPrompt(name) => {
+            let session = requester.host.sessions.get(id).ok_or_else(|| {
+                FaultKind::NotFound.with_message(format_args!("there is no prompt {name}"))
+            })?;
+            return Ok(session.handle().get_mcp_prompt(&name, arguments).await?);
+        }
         Attachment::Image(encoded) => {
             let bytes = BASE64_STANDARD.decode(encoded).map_err(|error| {
                 FaultKind::InvalidParams
@@ -203,14 +223,12 @@ async fn load_attachment(
             let session = requester.host.sessions.get(id).ok_or_else(not_found)?;
             let skill = session.handle().skills().find(|skill| skill.name == name);
             let skill = skill.ok_or_else(not_found)?.clone();
-            let arguments = match parse_slash_command(prompt_text) {
-                Some((_, arguments)) => arguments.to_owned(),
-                None => prompt_text.to_owned(),
-            };
+            let arguments = arguments.to_owned();
             run_blocking(move || {
                 troupe_actors::Attachment::skill_with_arguments(&skill, &arguments)
             })
             .await
         }
-    }
+    };
+    Ok(vec![loaded?])
 }

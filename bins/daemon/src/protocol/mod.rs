@@ -59,6 +59,7 @@ macro_rules! with_methods {
             "session.set_auto": SessionSetAuto => troupe_actors::Autonomy,
             "session.set_model": SessionSetModel => (),
             "session.stop_job": SessionStopJob => (),
+            "session.mcp_prompts": SessionMcpPrompts => Vec<Skill>,
             "session.status": SessionStatus => troupe_actors::Status,
             "session.inspect": SessionInspect => troupe_actors::AgentNode,
             "session.subscribe": SessionSubscribe => Subscribed,

@@ -97,6 +97,9 @@ session_params! {
     /// Returns the status of any agent of the tree.
     SessionStatus {}
 
+    /// Lists the prompts of the session's MCP servers, once these have started.
+    SessionMcpPrompts {}
+
     /// Describes any agent of the tree, with its live sub-agents.
     SessionInspect {}
 
@@ -203,7 +206,7 @@ super::params! {
         pub attachments: Vec<Attachment>,
     }
 
-    /// An image or a skill.
+    /// An image, a skill or a prompt of an MCP server.
     #[serde(rename_all = "snake_case")]
     pub enum Attachment {
         /// A PNG, JPEG, GIF or WebP file in Base64.
@@ -212,6 +215,8 @@ super::params! {
         ImageFile(PathBuf),
         /// The name of one of the session's skills.
         Skill(String),
+        /// `mcp__SERVER__PROMPT`, a prompt of one of the session's MCP servers.
+        McpPrompt(String),
     }
 }
 
@@ -349,9 +354,14 @@ impl Update {
 }
 
 impl Prompt {
-    /// Attaches the skill or command that the text names as `/name`. Returns whether there is one.
+    /// Attaches the skill, command or MCP prompt that the text names as `/name`. Returns whether
+    /// there is one. Only its server knows an MCP prompt, so any such name counts.
     pub fn attach_named_skill(&mut self, skills: &[Skill]) -> bool {
         let Some((name, _)) = parse_slash_command(&self.text) else { return false };
+        if name.starts_with(troupe_actors::mcp::PREFIX) {
+            self.attachments.push(Attachment::McpPrompt(name.into()));
+            return true;
+        }
         let name = name.to_lowercase();
         if !skills.iter().any(|skill| skill.name == name) {
             return false;

@@ -184,7 +184,8 @@ impl Fields {
 
         let mut oauth: OAuthClient =
             if self.oauth.is_object() { deserialize(&self.oauth)? } else { OAuthClient::default() };
-        for text in [&mut oauth.client_id, &mut oauth.client_secret].into_iter().flatten() {
+        let texts = [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.trusted_issuer];
+        for text in texts.into_iter().flatten() {
             *text = variables.expand(text)?;
         }
 

@@ -59,6 +59,8 @@ pub struct OAuthClient {
     pub(crate) client_id: Option<String>,
     pub(crate) client_secret: Option<String>,
     pub(crate) callback_port: u16,
+    /// The only issuer to accept, even from metadata that was looked up under another name.
+    pub(crate) trusted_issuer: Option<String>,
     /// A list of scopes, or a string of scopes separated by spaces.
     pub(crate) scopes: Value,
 }

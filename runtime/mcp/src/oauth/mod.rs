@@ -2,10 +2,10 @@
 //! uses and refreshes the stored tokens.
 
 mod callback;
+mod discovery;
 mod store;
 
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, HeaderMap, WWW_AUTHENTICATE};
@@ -13,7 +13,6 @@ use reqwest::{Client, Url};
 use rmcp::transport::auth::OAuthClientConfig;
 use rmcp::transport::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
-    OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
 };
 use serde_json::{Value, json};
 pub use store::mask_stored_tokens;
@@ -22,7 +21,8 @@ use troupe_process::deadline::timeout;
 use troupe_tools::HostEnv;
 
 use self::callback::CallbackServer;
-use self::store::{RefreshParams, StoredLogin, TokenStore};
+use self::discovery::{discover, new_manager};
+use self::store::{StoredLogin, TokenStore};
 use crate::McpError;
 use crate::config::{HttpConfig, OAuthClient};
 use crate::transport::http;
@@ -30,7 +30,6 @@ use crate::transport::http;
 /// How long the user has to log in.
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
 /// Why logging in or out failed.
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +39,15 @@ pub enum LoginError {
     HasAuthorizationHeader,
     #[error("{}; if it takes only clients that it knows, set `oauth.clientId` for it", describe_error(.0))]
     Registration(AuthError),
+    #[error(
+        "its authorization server {advertised} calls itself {published}; if you trust that issuer, \
+         add \"oauth\": {{\"trustedIssuer\": {published}}} to the server's entry"
+    )]
+    UntrustedIssuer { advertised: String, published: String },
+    #[error(
+        "its authorization server's issuer is {published}, but `oauth.trustedIssuer` is {trusted}"
+    )]
+    OtherIssuer { trusted: String, published: String },
     #[error("its login page is not a web page")]
     InvalidLoginPage,
     #[error("the login was refused: {0}")]
@@ -68,8 +76,9 @@ pub async fn login(
     let client = http::build_client(host_env)?;
     let mut store = TokenStore::new(host_env, &remote.url);
     store.refresh_params.challenge = fetch_challenge(remote, &client).await?;
-    let mut manager = new_manager(remote, &client).await?;
-    discover_metadata(&mut manager, &store.refresh_params).await?;
+    let (mut manager, advertised_issuer) =
+        discover(remote, &client, store.refresh_params.challenge.as_deref()).await?;
+    store.refresh_params.advertised_issuer = advertised_issuer;
 
     let callback = CallbackServer::listen(config).await?;
     let scopes = login_scopes(config, &manager, &store).await;
@@ -139,26 +148,30 @@ pub(crate) async fn authorization_manager(
 ) -> Result<AuthorizationManager, McpError> {
     let store = TokenStore::new(host_env, &remote.url);
     let manager = restore_login(remote, client, store).await;
-    manager.map_err(|error| McpError::Unreachable(describe_error(&error)))
+    manager.map_err(|error| McpError::Unreachable(error.to_string()))
 }
 
 async fn restore_login(
     remote: &HttpConfig,
     client: &Client,
     mut store: TokenStore,
-) -> Result<AuthorizationManager, AuthError> {
+) -> Result<AuthorizationManager, LoginError> {
     let login = store.read().ok().filter(|_| !remote.has_authorization_header());
-    let mut manager = new_manager(remote, client).await?;
     let Some(StoredLogin { credentials: Some(credentials), refresh_params, .. }) = login else {
-        return Ok(manager);
+        return Ok(new_manager(remote, client).await?);
     };
 
-    discover_metadata(&mut manager, &refresh_params).await?;
+    let (mut manager, advertised_issuer) =
+        discover(remote, client, refresh_params.challenge.as_deref()).await?;
+    // Any host can publish a trusted issuer's name, so the tokens stay with the one that did so at
+    // the login.
+    let has_moved =
+        advertised_issuer.is_some() && advertised_issuer != refresh_params.advertised_issuer;
     store.refresh_params = refresh_params.clone();
     manager.set_credential_store(store);
-    if !manager.initialize_from_store().await? {
+    if has_moved || !manager.initialize_from_store().await? {
         // The tokens are from an issuer that the server does not name any more.
-        return new_manager(remote, client).await;
+        return Ok(new_manager(remote, client).await?);
     }
 
     let mut config = OAuthClientConfig::new(credentials.client_id, remote.url.as_str());
@@ -171,15 +184,6 @@ async fn restore_login(
 pub(crate) async fn remember_scope(remote: &HttpConfig, host_env: &HostEnv, scope: &str) {
     // If this fails, the next login only asks for the same scopes as the last.
     let _ = TokenStore::new(host_env, &remote.url).request_scope(scope).await;
-}
-
-async fn new_manager(
-    remote: &HttpConfig,
-    client: &Client,
-) -> Result<AuthorizationManager, AuthError> {
-    let addresses = OAuthAddressPolicy::new(&remote.url).allowing_private_addresses();
-    let transport = Arc::new(OAuthTransport { client: client.clone(), addresses });
-    AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), transport).await
 }
 
 /// The server's `WWW-Authenticate` header for a client with no token. Many servers send it only for
@@ -202,50 +206,10 @@ async fn fetch_challenge(remote: &HttpConfig, client: &Client) -> Result<Option<
         .map(Into::into))
 }
 
-async fn discover_metadata(
-    manager: &mut AuthorizationManager,
-    refresh_params: &RefreshParams,
-) -> Result<(), AuthError> {
-    let resolved =
-        manager.resolve_metadata_from_challenge(refresh_params.challenge.as_deref()).await?;
-    manager.set_metadata(resolved.metadata);
-    Ok(())
-}
-
 fn describe_error(error: &AuthError) -> String {
     match error {
         AuthError::DiscoveryRequestFailed { .. } => McpError::from_connect_error(error).to_string(),
         // The error may quote a whole page.
         _ => text::first_line(&error.to_string(), 500),
-    }
-}
-
-/// Sends rmcp's requests with the runtime's own certificates and proxy.
-struct OAuthTransport {
-    client: Client,
-    addresses: OAuthAddressPolicy,
-}
-
-impl OAuthHttpClient for OAuthTransport {
-    fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
-        Box::pin(async move {
-            let mut request = reqwest::Request::try_from(request.request)?;
-            if !self.addresses.allows_url(request.url()) {
-                return Err(format!("{} is not an address to log in at", request.url()).into());
-            }
-            *request.timeout_mut() = Some(REQUEST_TIMEOUT);
-            let mut response =
-                self.client.execute(request).await.map_err(reqwest::Error::without_url)?;
-            let mut converted = ::http::Response::new(Vec::new());
-            *converted.status_mut() = response.status();
-            *converted.headers_mut() = response.headers().clone();
-            while let Some(chunk) = response.chunk().await? {
-                converted.body_mut().extend(chunk);
-                if converted.body().len() > MAX_RESPONSE_BYTES {
-                    return Err("the answer is too long".into());
-                }
-            }
-            Ok(converted)
-        })
     }
 }

@@ -33,6 +33,9 @@ pub(super) struct RefreshParams {
     pub(super) client_secret: Option<String>,
     /// The server's `WWW-Authenticate` header, which may be the only source of its token issuer.
     pub(super) challenge: Option<String>,
+    /// The authorization server that the server named, if its metadata gave a trusted other name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) advertised_issuer: Option<String>,
 }
 
 pub(super) struct TokenStore {

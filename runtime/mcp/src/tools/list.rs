@@ -3,9 +3,10 @@
 
 use std::collections::HashSet;
 
+use rmcp::model::ServerCapabilities;
 use serde_json::Value;
 use troupe_core::text;
-use troupe_tools::server::{McpToolList, ServerTool};
+use troupe_tools::server::{McpToolList, ServerTool, ServerToolKind};
 
 use super::schema;
 use crate::config::ServerSpec;
@@ -15,6 +16,7 @@ use crate::names;
 pub(crate) fn convert(
     spec: &ServerSpec,
     tools: &[Value],
+    capabilities: &ServerCapabilities,
     instructions: Option<String>,
 ) -> McpToolList {
     let mut list = McpToolList { instructions, ..McpToolList::default() };
@@ -36,7 +38,30 @@ pub(crate) fn convert(
         };
         list.dropped.push(format!("`{}`: {reason}", text::first_line(name, 100)));
     }
+
+    for mut tool in added_kinds(capabilities).into_iter().filter_map(ServerToolKind::added_tool) {
+        // The server's own tools keep their names.
+        while tools.iter().any(|own| own["name"] == tool.name) {
+            tool.name.insert_str(0, "mcp_");
+        }
+        if spec.allows(&tool.name) {
+            tool.full_name = names::full_tool_name(&server, &tool.name);
+            list.tools.push(tool);
+        }
+    }
     list
+}
+
+/// The kinds of tool that reach the resources and prompts that a server declares.
+fn added_kinds(capabilities: &ServerCapabilities) -> Vec<ServerToolKind> {
+    let mut kinds = Vec::new();
+    if capabilities.resources.is_some() {
+        kinds.extend([ServerToolKind::ListResources, ServerToolKind::ReadResource]);
+    }
+    if capabilities.prompts.is_some() {
+        kinds.extend([ServerToolKind::ListPrompts, ServerToolKind::GetPrompt]);
+    }
+    kinds
 }
 
 fn convert_tool(server: &str, name: &str, tool: &Value) -> Result<ServerTool, String> {
@@ -54,5 +79,6 @@ fn convert_tool(server: &str, name: &str, tool: &Value) -> Result<ServerTool, St
         input,
         output: tool.get("outputSchema").filter(|schema| schema.is_object()).cloned(),
         read_only: tool["annotations"]["readOnlyHint"] == true,
+        kind: ServerToolKind::CallTool,
     })
 }

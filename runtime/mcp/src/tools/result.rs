@@ -1,28 +1,72 @@
-//! Converts a tool's result. Content that a model cannot be shown is replaced by a description.
+//! Converts a tool's result, a resource or a prompt. Content that a model cannot be shown is
+//! replaced by a description.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use rmcp::model::{ClientRequest, ContentBlock, ResourceContents, Role, ServerResult};
 use troupe_tools::server::McpCallResult;
+
+use crate::McpError;
 
 enum Content {
     Text(String),
+    Link(String),
     Image(Vec<u8>),
 }
 
-pub(crate) fn convert(result: CallToolResult) -> McpCallResult {
-    let mut texts = Vec::new();
-    let mut images = Vec::new();
-    for block in result.content {
-        match convert_block(block) {
-            Content::Text(text) => texts.push(text),
-            Content::Image(bytes) => images.push(bytes),
+/// Converts the server's last response to `request`.
+pub(crate) fn convert(
+    request: &ClientRequest,
+    result: ServerResult,
+) -> Result<McpCallResult, McpError> {
+    let mut converted = McpCallResult::default();
+    let mut contents = Vec::new();
+    match (request, result) {
+        (ClientRequest::CallToolRequest(_), ServerResult::CallToolResult(result)) => {
+            converted.is_error = result.is_error == Some(true);
+            converted.structured = result.structured_content.filter(|value| !value.is_null());
+            contents.extend(result.content.into_iter().map(convert_block));
+        }
+        (ClientRequest::CallToolRequest(_), result) if has_no_content(&result) => {}
+        (ClientRequest::ReadResourceRequest(_), ServerResult::ReadResourceResult(result)) => {
+            let has_parts = result.contents.len() > 1;
+            for part in result.contents {
+                if has_parts && let ResourceContents::TextResourceContents { uri, .. } = &part {
+                    contents.push(Content::Text(format!("[{uri}]")));
+                }
+                contents.push(convert_resource(part));
+            }
+        }
+        (ClientRequest::GetPromptRequest(_), ServerResult::GetPromptResult(result)) => {
+            let is_dialogue = result.messages.iter().any(|message| message.role != Role::User);
+            for message in result.messages {
+                if is_dialogue {
+                    let role = if message.role == Role::User { "[user]" } else { "[assistant]" };
+                    contents.push(Content::Text(role.into()));
+                }
+                contents.push(convert_block(message.content));
+            }
+        }
+        _ => return Err(McpError::unreadable()),
+    }
+
+    for content in contents {
+        converted.has_links |= matches!(content, Content::Link(_));
+        match content {
+            Content::Text(text) | Content::Link(text) => converted.texts.push(text),
+            Content::Image(bytes) => converted.images.push(bytes),
         }
     }
-    McpCallResult {
-        is_error: result.is_error == Some(true),
-        texts,
-        structured: result.structured_content.filter(|value| !value.is_null()),
-        images,
+    Ok(converted)
+}
+
+/// Some tools succeed with an empty result, or with one that has only metadata.
+fn has_no_content(result: &ServerResult) -> bool {
+    match result {
+        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => true,
+        ServerResult::CustomResult(custom) => {
+            custom.0.as_object().is_some_and(|fields| fields.keys().all(|key| key == "_meta"))
+        }
+        _ => false,
     }
 }
 
@@ -31,15 +75,19 @@ fn convert_block(block: ContentBlock) -> Content {
         ContentBlock::Text(block) => Content::Text(block.text),
         ContentBlock::Image(image) => decode_binary(&image.data, &image.mime_type, "An image"),
         ContentBlock::Audio(audio) => decode_binary(&audio.data, &audio.mime_type, "Audio"),
-        ContentBlock::ResourceLink(link) => Content::Text(format!("[{}]({})", link.name, link.uri)),
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { text, .. } => Content::Text(text),
-            ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
-                decode_binary(&blob, mime_type.as_deref().unwrap_or("data"), &uri)
-            }
-            _ => Content::Text("[A resource of an unknown kind]".into()),
-        },
+        ContentBlock::ResourceLink(link) => Content::Link(format!("[{}]({})", link.name, link.uri)),
+        ContentBlock::Resource(embedded) => convert_resource(embedded.resource),
         _ => Content::Text("[Content of an unknown kind]".into()),
+    }
+}
+
+fn convert_resource(resource: ResourceContents) -> Content {
+    match resource {
+        ResourceContents::TextResourceContents { text, .. } => Content::Text(text),
+        ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
+            decode_binary(&blob, mime_type.as_deref().unwrap_or("data"), &uri)
+        }
+        _ => Content::Text("[A resource of an unknown kind]".into()),
     }
 }
 

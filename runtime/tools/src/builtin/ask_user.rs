@@ -38,17 +38,25 @@ impl Tool for AskUser {
             return Err(unanswered("Nobody is there to ask"));
         }
 
-        let agent = context.workspace.files.id().clone();
-        let question = Question::new(agent, context.call, question, options);
-        let (sender, receiver) = oneshot::channel();
-        (context.signal)(CallSignal::Ask(question.into(), sender));
-
-        let reply =
-            context.cancel.run_until_cancelled(receiver).await.ok_or(ToolError::Cancelled)?;
-        let Ok(Some(answer)) = reply else { return Err(unanswered("The user did not answer")) };
+        let asking = put_question(&context, question, options);
+        let reply = context.cancel.run_until_cancelled(asking).await.ok_or(ToolError::Cancelled)?;
+        let Some(answer) = reply else { return Err(unanswered("The user did not answer")) };
         let summary = text::first_line(&answer, 100);
         Ok(ToolOutput::new(answer, summary))
     }
+}
+
+/// Asks the user for a running call. Dropping the future withdraws the question.
+pub(crate) async fn put_question(
+    context: &Context,
+    question: String,
+    options: Vec<String>,
+) -> Option<String> {
+    let agent = context.workspace.files.id().clone();
+    let question = Question::new(agent, context.call, question, options);
+    let (sender, receiver) = oneshot::channel();
+    (context.signal)(CallSignal::Ask(question.into(), sender));
+    receiver.await.ok().flatten()
 }
 
 fn unanswered(why: &str) -> ToolError {

@@ -3,14 +3,21 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use troupe_context::tool_patterns::MCP_PREFIX;
 use troupe_core::ToolSpec;
 
+pub use super::caller::McpCaller;
+pub use super::listings::{McpPrompt, McpResources, list_prompts, list_resources};
+pub use super::prompts::{PromptCommand, PromptContent, prompt_commands, run_prompt_command};
+pub use super::request::{McpRequest, ServerToolKind};
 use crate::error::ToolError;
 
 /// The start of every MCP tool's name.
 pub const PREFIX: &str = MCP_PREFIX;
+
+/// How many images of one result are shown.
+pub(crate) const MAX_IMAGES: usize = 20;
 
 /// Turns a Script's `SERVER.TOOL` into `mcp__SERVER__TOOL`. Other names are returned unchanged.
 pub fn dispatched_name(called: String) -> String {
@@ -31,12 +38,12 @@ pub trait Server: Send + Sync {
     /// Waits for the first start, which has a timeout, and returns the server's tools.
     fn wait_for_listing(&self) -> BoxFuture<'_, McpListing>;
 
-    /// Calls the tool that the server knows as `tool`. Dropping the future cancels the call.
-    fn call(
-        &self,
-        tool: &str,
-        input: Map<String, Value>,
-    ) -> BoxFuture<'_, Result<McpCallResult, ToolError>>;
+    /// Sends `request` for `caller`. Dropping the future cancels the request.
+    fn call<'a>(
+        &'a self,
+        request: McpRequest,
+        caller: &'a McpCaller,
+    ) -> BoxFuture<'a, Result<McpCallResult, ToolError>>;
 }
 
 /// A server's tools, or why the server never started. The tools stay listed during a restart.
@@ -51,6 +58,13 @@ pub struct McpToolList {
     pub instructions: Option<String>,
     /// One line for each tool that no provider would accept, with the reason.
     pub dropped: Vec<String>,
+}
+
+impl McpToolList {
+    /// The first tool of this kind.
+    pub(crate) fn find_kind(&self, kind: ServerToolKind) -> Option<&ServerTool> {
+        self.tools.iter().find(|tool| tool.kind == kind)
+    }
 }
 
 /// One tool of a server.
@@ -68,6 +82,8 @@ pub struct ServerTool {
     pub output: Option<Value>,
     /// Whether the server marks the tool as read-only.
     pub read_only: bool,
+    /// What a call of the tool asks of the server.
+    pub kind: ServerToolKind,
 }
 
 impl ServerTool {
@@ -93,4 +109,6 @@ pub struct McpCallResult {
     pub structured: Option<Value>,
     /// The bytes of each image.
     pub images: Vec<Vec<u8>>,
+    /// Whether any of the texts is a link to a resource.
+    pub has_links: bool,
 }

@@ -12,9 +12,11 @@ use super::{Context, ToolOutput, hooks, permission};
 use crate::error::ToolError;
 use crate::images::{self, PreparedImage};
 use crate::mcp::content::{quote_large_integers, text_and_data, text_not_in_data};
-use crate::mcp::server::{McpCallResult, McpToolList, PREFIX, Server, ServerTool};
-
-const MAX_IMAGES: usize = 20;
+use crate::mcp::server::{
+    MAX_IMAGES, McpCallResult, McpCaller, McpRequest, McpToolList, PREFIX, Server, ServerTool,
+    ServerToolKind, list_prompts,
+};
+use crate::schema::typescript::member;
 
 /// The result of a call: `value` for a Script, and `text` for the model.
 #[derive(Serialize)]
@@ -54,28 +56,39 @@ pub(super) async fn call(
         vec![PermissionRequest::Level(level)],
     )
     .await?;
-    hooks::with_failure_hooks(context, |context| call_server(server, tool, input, context)).await
+    let run = |context| call_server(server, &tool_list, tool, input, context);
+    hooks::with_failure_hooks(context, run).await
 }
 
 async fn call_server(
     server: &dyn Server,
+    tool_list: &McpToolList,
     tool: &ServerTool,
     input: Value,
     context: Context,
 ) -> Result<Output, ToolError> {
     let workspace = &context.workspace;
-    let Value::Object(input) = input else {
-        return Err(ToolError::Input("it must be an object".into()));
+    let (request, offset) = tool.to_request(input)?;
+    let caller = McpCaller::new(context.clone());
+    let calling = async {
+        check_prompt_arguments(server, tool_list, &request).await?;
+        server.call(request, &caller).await
     };
+    let answer = context.cancel.run_until_cancelled(calling).await;
+    let mut remarks = caller.take_remarks();
+    let with_remarks = |message: String| [&[message], &remarks[..]].concat().join("\n");
 
     let failure = if tool.read_only { ToolError::Failed } else { ToolError::Partial };
-    let answer = context.cancel.run_until_cancelled(server.call(&tool.name, input)).await;
-    let answer = match answer {
+    let mut answer = match answer {
         None => Err(failure("Interrupted. The server was told to stop the call.".into())),
         // An interrupted read-only call has changed nothing.
-        Some(Err(ToolError::Unknown(why) | ToolError::Partial(why))) if tool.read_only => {
-            Err(failure(why))
+        Some(Err(ToolError::Unknown(why))) if !tool.read_only => {
+            Err(ToolError::Unknown(with_remarks(why)))
         }
+        Some(Err(ToolError::Unknown(why) | ToolError::Partial(why))) => {
+            Err(failure(with_remarks(why)))
+        }
+        Some(Err(ToolError::Failed(why))) => Err(ToolError::Failed(with_remarks(why))),
         Some(answer) => answer,
     }?;
 
@@ -85,16 +98,72 @@ async fn call_server(
             message = "The tool failed, and gave no reason.".into();
         }
         workspace.host_env.secrets.mask(&mut message);
-        return Err(failure(text::clip(&message, workspace.output_chars)));
+        return Err(failure(with_remarks(text::clip(&message, workspace.output_chars))));
     }
 
-    let done = if answer.images.is_empty() {
+    if tool.kind == ServerToolKind::ReadResource {
+        remarks.extend(keep_requested_part(&mut answer, offset, &context)?);
+    }
+    if answer.has_links
+        && let Some(reader) = tool_list.find_kind(ServerToolKind::ReadResource)
+        && context.toolbox.offers_mcp_tool(reader)
+    {
+        let reader = if context.returns_to_script() {
+            format!("tools{}{}", member(server.name()), member(&reader.name))
+        } else {
+            reader.full_name.clone()
+        };
+        remarks.push(format!("{reader}({{uri}}) reads a linked resource."));
+    }
+
+    let mut done = if answer.images.is_empty() {
         to_result(answer, &context)
     } else {
         let convert = |context: &Context| Ok(to_result(answer, context));
         context.clone().run_blocking(WorkKind::FileTool, convert).await?
     };
+    for remark in remarks {
+        done.note += if done.note.is_empty() { "" } else { "\n" };
+        done.note += &remark;
+    }
     render_success(done, !tool.read_only, |answer| answer.text, context).await
+}
+
+/// Names the arguments that a request for a prompt lacks, which many servers do not.
+async fn check_prompt_arguments(
+    server: &dyn Server,
+    tool_list: &McpToolList,
+    request: &McpRequest,
+) -> Result<(), ToolError> {
+    let McpRequest::GetPrompt { name, arguments } = request else { return Ok(()) };
+    let prompts = list_prompts(server, tool_list).await?;
+    let prompt = prompts.iter().find(|prompt| prompt.name() == name);
+    match prompt.and_then(|prompt| prompt.describe_missing(arguments)) {
+        Some(missing) => Err(ToolError::Input(missing)),
+        None => Ok(()),
+    }
+}
+
+/// Drops the first `offset` characters of a resource, and those that the model has no room for.
+/// Returns how to get the rest, if any is left.
+fn keep_requested_part(
+    resource: &mut McpCallResult,
+    offset: usize,
+    context: &Context,
+) -> Result<Option<String>, ToolError> {
+    let mut whole = resource.texts.join("\n");
+    context.workspace.host_env.secrets.mask(&mut whole);
+    let length = whole.chars().count();
+    if offset > length {
+        return Err(ToolError::Input(format!("the resource has only {length} characters")));
+    }
+
+    let room = if context.returns_to_script() { length } else { context.workspace.output_chars };
+    let rest = &whole[text::head(&whole, offset).len()..];
+    resource.texts = Vec::from_iter((!rest.is_empty()).then(|| text::head(rest, room).to_owned()));
+    let end = offset.saturating_add(room);
+    Ok((end < length)
+        .then(|| format!("[Cut at {end} of {length} characters. Go on with offset: {end}.]")))
 }
 
 /// Splits `full_name` into a server and a tool's name. The server with the longest name wins.

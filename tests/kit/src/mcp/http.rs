@@ -83,6 +83,13 @@ impl MockMcpServer {
                 }
                 (None, "POST") => match self.post(request) {
                     (Response::Message(answer), headers) => (200, headers, answer),
+                    (Response::AfterQuestion(question, response), _) => {
+                        socket.write_all(
+                            format!("{EVENT_STREAM_HEAD}data: {question}\n\n").as_bytes(),
+                        )?;
+                        let response = response.recv().map_err(io::Error::other)?;
+                        return socket.write_all(format!("data: {response}\n\n").as_bytes());
+                    }
                     (Response::None, _) => (202, String::new(), Value::Null),
                     (Response::Never, _) => {
                         socket.write_all(EVENT_STREAM_HEAD.as_bytes())?;

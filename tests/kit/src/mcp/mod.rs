@@ -5,7 +5,7 @@ mod oauth;
 mod stdio;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 pub use oauth::browse;
 use serde_json::{Value, json};
@@ -27,6 +27,11 @@ pub enum MockToolResult {
     Raw(Value),
     /// A JSON-RPC error.
     Error(i64, String),
+    /// This exact value as the JSON-RPC error.
+    RawError(Value),
+    /// Asks the client with these parameters of `elicitation/create`, in the way that the protocol's
+    /// version does. The client's answer is then the result's structured content.
+    Elicit(Value),
     /// No response is ever sent.
     Never,
     /// The server's process is killed, or its HTTP connection is dropped.
@@ -40,6 +45,11 @@ type Listener = Box<dyn FnMut(&Value) + Send>;
 #[derive(Default)]
 struct State {
     tools: Vec<(Value, Tool)>,
+    /// What answers the methods that are not about tools.
+    methods: HashMap<String, Tool>,
+    capabilities: Option<Value>,
+    /// For each question that was asked, its call's id and where that call's response goes.
+    questions: Vec<(Value, mpsc::Sender<Value>)>,
     page: Option<usize>,
     is_modern: bool,
     before: HashMap<String, Action>,
@@ -82,6 +92,22 @@ impl MockMcpServer {
         run: impl Fn(&Value) -> MockToolResult + Send + Sync + 'static,
     ) -> &Self {
         self.state().tools.push((declaration, Arc::new(run)));
+        self
+    }
+
+    /// Answers the requests for `method`, given their parameters.
+    pub fn method(
+        &self,
+        method: &str,
+        run: impl Fn(&Value) -> MockToolResult + Send + Sync + 'static,
+    ) -> &Self {
+        self.state().methods.insert(method.into(), Arc::new(run));
+        self
+    }
+
+    /// Declares these capabilities, instead of only tools.
+    pub fn with_capabilities(&self, capabilities: Value) -> &Self {
+        self.state().capabilities = Some(capabilities);
         self
     }
 
@@ -158,9 +184,13 @@ impl MockMcpServer {
         }
 
         let info = json!({"name": "mock", "version": "1"});
-        let capabilities = json!({"tools": {"listChanged": true}});
+        let capabilities = self.state().capabilities.clone();
+        let capabilities = capabilities.unwrap_or(json!({"tools": {"listChanged": true}}));
+        let custom = self.state().methods.get(method).cloned();
         let answer = match method {
-            _ if id.is_null() || method.is_empty() => return Response::None,
+            _ if id.is_null() => return Response::None,
+            "" => return self.take_answer(message),
+            _ if let Some(run) = custom => run(params),
             "initialize" if !is_modern => MockToolResult::Raw(json!({
                 "protocolVersion": params["protocolVersion"], "capabilities": capabilities, "serverInfo": info,
             })),
@@ -190,13 +220,48 @@ impl MockMcpServer {
                 ("result", json!({"content": text(&reason), "isError": true}))
             }
             MockToolResult::Raw(result) => ("result", result),
+            MockToolResult::RawError(error) => ("error", error),
             MockToolResult::Error(code, message) => {
                 ("error", json!({"code": code, "message": message}))
+            }
+            MockToolResult::Elicit(question) if !is_modern => return self.ask(id, &question),
+            MockToolResult::Elicit(_) if params["requestState"] == "asked" => (
+                "result",
+                json!({"content": [], "structuredContent": params["inputResponses"]["q"]}),
+            ),
+            MockToolResult::Elicit(question) => {
+                let requests = json!({"q": {"method": "elicitation/create", "params": question}});
+                let result = json!({
+                    "resultType": "input_required", "inputRequests": requests, "requestState": "asked",
+                });
+                ("result", result)
             }
             MockToolResult::Never => return Response::Never,
             MockToolResult::Die => return Response::Die,
         };
         Response::Message(json!({"jsonrpc": "2.0", "id": id, key: value}))
+    }
+
+    fn ask(&self, call: &Value, question: &Value) -> Response {
+        let (sender, response) = mpsc::channel();
+        let questions = &mut self.state().questions;
+        let request = json!({
+            "jsonrpc": "2.0", "id": questions.len(), "method": "elicitation/create", "params": question,
+        });
+        questions.push((call.clone(), sender));
+        Response::AfterQuestion(request, response)
+    }
+
+    /// Ends the call whose question `reply` answers.
+    fn take_answer(&self, reply: &Value) -> Response {
+        let state = self.state();
+        let question = reply["id"].as_u64().and_then(|index| state.questions.get(index as usize));
+        if let Some((call, sender)) = question {
+            let answer = reply.get("result").unwrap_or(&reply["error"]);
+            let result = json!({"content": [], "structuredContent": answer});
+            let _ = sender.send(json!({"jsonrpc": "2.0", "id": call, "result": result}));
+        }
+        Response::None
     }
 
     fn page(&self, cursor: Option<&str>) -> Value {
@@ -227,6 +292,8 @@ impl MockMcpServer {
 
 enum Response {
     Message(Value),
+    /// A request to the client, and the response that follows its answer.
+    AfterQuestion(Value, mpsc::Receiver<Value>),
     /// The message was not a request, so it needs no response.
     None,
     Never,

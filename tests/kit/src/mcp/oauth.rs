@@ -20,6 +20,10 @@ pub(super) struct State {
     scope: String,
     /// The scope that tool calls require.
     required_scope: Option<String>,
+    /// The issuer in the metadata, if that is not the origin.
+    issuer: Option<String>,
+    /// The path of the authorization server that the MCP server names.
+    advertised_path: String,
 }
 
 impl MockMcpServer {
@@ -33,6 +37,14 @@ impl MockMcpServer {
     pub fn revoke_tokens(&self) {
         if let Some(oauth) = &mut self.state().oauth {
             oauth.revoked = oauth.grants;
+        }
+    }
+
+    /// Names the authorization server at `path`, whose metadata calls it `issuer`.
+    pub fn publish_issuer(&self, path: &str, issuer: &str) {
+        if let Some(oauth) = &mut self.state().oauth {
+            oauth.advertised_path = path.into();
+            oauth.issuer = Some(issuer.into());
         }
     }
 
@@ -53,10 +65,12 @@ impl MockMcpServer {
         let body = match path {
             "/mcp" => return oauth.challenge(request, origin),
             "/.well-known/oauth-protected-resource/mcp" => json!({
-                "resource": format!("{origin}/mcp"), "authorization_servers": [origin], "scopes_supported": ["read"],
+                "resource": format!("{origin}/mcp"), "authorization_servers": [format!("{origin}{}", oauth.advertised_path)],
+                "scopes_supported": ["read"],
             }),
             "/.well-known/oauth-authorization-server" => json!({
-                "issuer": origin, "authorization_endpoint": format!("{origin}/authorize"),
+                "issuer": oauth.issuer.as_ref().unwrap_or(origin),
+                "authorization_endpoint": format!("{origin}/authorize"),
                 "token_endpoint": format!("{origin}/token"), "registration_endpoint": format!("{origin}/register"),
                 "response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"],
             }),
@@ -68,8 +82,9 @@ impl MockMcpServer {
                 assert_eq!(query["code_challenge_method"], "S256");
 
                 oauth.scope = query["scope"].clone();
-                let back =
+                let mut back =
                     format!("{}?code=agreed&state={}", query["redirect_uri"], query["state"]);
+                back.extend(oauth.issuer.iter().map(|issuer| format!("&iss={issuer}")));
                 return Some((302, format!("location: {back}\r\n"), Value::Null));
             }
             "/token" => return Some(oauth.grant(request)),

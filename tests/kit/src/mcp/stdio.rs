@@ -98,6 +98,11 @@ impl MockMcpServer {
                     let noise = server.state().stdio.noise.clone();
                     send(&outputs, &noise, &answer);
                 }
+                Response::AfterQuestion(question, response) => {
+                    for message in [question].into_iter().chain(response.iter().take(1)) {
+                        send(&outputs, &Default::default(), &message);
+                    }
+                }
                 Response::Die if outputs.lock().unwrap().take().is_some() => {
                     let _ = kill_process(pid, Signal::KILL);
                 }

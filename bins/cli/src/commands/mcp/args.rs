@@ -110,6 +110,10 @@ pub(crate) struct AddArgs {
     /// The port in that client's redirect URL, http://localhost:PORT/callback
     #[arg(long, value_name = "PORT")]
     callback_port: Option<u16>,
+
+    /// The OAuth issuer to accept, for a server whose metadata names an unexpected one
+    #[arg(long, value_name = "ISSUER")]
+    trusted_issuer: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -163,14 +167,20 @@ impl AddArgs {
         if let Some(port) = self.callback_port {
             oauth.insert("callbackPort".into(), json!(port));
         }
+        if let Some(issuer) = &self.trusted_issuer {
+            oauth.insert("trustedIssuer".into(), json!(issuer));
+        }
         let headers = parse_pairs(&self.header, ':', "--header takes 'NAME: VALUE'")?;
         Ok(json!({"type": "http", "url": self.target[0], "headers": headers, "oauth": oauth}))
     }
 
     fn stdio_entry(&self) -> Result<Value, CliError> {
-        if !self.header.is_empty() || self.client_id.is_some() || self.callback_port.is_some() {
+        let has_oauth = self.client_id.is_some()
+            || self.callback_port.is_some()
+            || self.trusted_issuer.is_some();
+        if !self.header.is_empty() || has_oauth {
             return Err(CliError::usage(
-                "--header, --client-id and --callback-port are for a server with a URL",
+                "--header, --client-id, --callback-port and --trusted-issuer are for a server with a URL",
             ));
         }
         let words = match &self.target[..] {

@@ -84,7 +84,7 @@ pub(super) fn parse<'a>(line: &'a str, skills: &[Skill]) -> ParsedLine<'a> {
     }
     let is_skill = skills.iter().any(|skill| skill.name == word.to_lowercase());
     let is_path = word.contains(['/', '.', '*']);
-    if is_skill || is_path {
+    if is_skill || is_path || word.starts_with(troupe_actors::mcp::PREFIX) {
         return ParsedLine::Prompt;
     }
     if let Some((_, command)) = ALIASES.iter().find(|(alias, _)| *alias == name) {

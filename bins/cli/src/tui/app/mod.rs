@@ -175,9 +175,13 @@ impl App {
             (index, event) = self.tabs.next_event() => {
                 let tab = self.tabs.get_mut(index);
                 let needed_user = tab.needs_user();
+                let skill_count = tab.skills().len();
                 tab.handle_event(event, &mut self.project, self.input.history());
                 if tab.needs_user() && !needed_user {
                     self.screen.request_bell();
+                }
+                if tab.skills().len() != skill_count {
+                    self.input.update_completion(self.tabs.current());
                 }
             }
             () = self.input.receive_file_list() => self.input.update_completion(self.tabs.current()),

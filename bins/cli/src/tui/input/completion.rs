@@ -88,10 +88,13 @@ impl Completion {
 
 /// An exact match comes first, then the names that start with `query`, then the rest.
 fn matching_commands(commands: &[Suggestion], query: &str) -> Vec<Suggestion> {
-    let mut matches: Vec<_> =
-        commands.iter().filter(|command| command.text.contains(query)).cloned().collect();
+    let mut matches: Vec<_> = commands
+        .iter()
+        .filter(|command| command.text.to_lowercase().contains(query))
+        .cloned()
+        .collect();
     matches.sort_by_key(|command| {
-        let name = &command.text[1..];
+        let name = command.text[1..].to_lowercase();
         (name != query, !name.starts_with(query))
     });
     matches

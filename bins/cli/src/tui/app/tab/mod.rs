@@ -50,6 +50,8 @@ pub(crate) struct Tab {
     runs: RunTracker<RunOutcome>,
     outbox: Outbox,
     editor: Editor,
+    /// The session's skills and, once its MCP servers have started, their prompts.
+    skills: Vec<Skill>,
     dialog: Option<Dialog>,
     /// The start of the session's first prompt. Empty until there is one.
     title: String,
@@ -63,6 +65,7 @@ pub(crate) struct Tab {
 pub(super) enum TabEvent {
     Update(Result<Option<Update>, Fault>),
     Status(Result<Status, Fault>),
+    McpPrompts(Result<Vec<Skill>, Fault>),
     Replied(Result<Feedback, Fault>),
     RunEnded(RunEnd<RunOutcome>),
     Steered { prompt: String, result: Result<(), Fault> },
@@ -99,10 +102,14 @@ impl Tab {
             conversation.add_notice(WARN, format!("! {warning}"));
         }
 
+        let mut requests = Requests::default();
+        requests.track(session.mcp_prompts(), TabEvent::McpPrompts);
+
         Ok(Self {
+            skills: session.opened.skills.clone(),
             session,
             updates: Some(updates),
-            requests: Requests::default(),
+            requests,
             conversation,
             status: StatusCache::new(status),
             autonomy: AutonomyChoice::default(),
@@ -145,7 +152,7 @@ impl Tab {
     }
 
     pub(super) fn skills(&self) -> &[Skill] {
-        &self.session.opened.skills
+        &self.skills
     }
 
     pub(super) fn title(&self) -> &str {
@@ -226,6 +233,10 @@ impl Tab {
             TabEvent::Update(Ok(None)) => self.disconnect(Error::Gone),
             TabEvent::Update(Err(fault)) => self.disconnect(fault),
             TabEvent::Status(status) => self.status.finish_refresh(status.ok()),
+            TabEvent::McpPrompts(prompts) => {
+                self.skills =
+                    [self.session.opened.skills.clone(), prompts.unwrap_or_default()].concat();
+            }
             TabEvent::Replied(reply) => {
                 self.status.invalidate();
                 match reply {
@@ -641,6 +652,7 @@ impl Tab {
         let old = std::mem::replace(self, reopened);
         self.editor = old.editor;
         self.requests = old.requests;
+        self.skills = old.skills;
         self.output_schema = old.output_schema;
     }
 

@@ -1,26 +1,27 @@
 //! One session with one server, from its handshake to its end.
 
+mod call;
+mod handler;
+mod pages;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
-    ListToolsRequest, PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
+    ClientRequest, ListToolsRequest, PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
 };
-use rmcp::service::{
-    ClientLifecycleMode, NotificationContext, RunningService, serve_client_with_lifecycle,
-};
+use rmcp::service::{ClientLifecycleMode, RunningService, serve_client_with_lifecycle};
 use rmcp::transport::{AuthClient, StreamableHttpClientTransport};
-use rmcp::{ClientHandler, RoleClient, ServiceError};
-use serde_json::{Map, Value};
-use tokio::sync::{Notify, SetOnce};
+use rmcp::{RoleClient, ServiceError};
+use serde_json::Value;
+use tokio::sync::SetOnce;
 use tracing::Instrument;
 use troupe_core::limits::Limits;
 use troupe_process::deadline::timeout;
-use troupe_process::resources::WorkKind;
-use troupe_tools::server::{McpCallResult, McpToolList};
-use troupe_tools::{HostEnv, ToolError};
+use troupe_tools::HostEnv;
+use troupe_tools::server::McpToolList;
 
+use self::handler::ServerMessageHandler;
 use crate::config::{ServerSpec, Transport};
 use crate::transport::http;
 use crate::transport::stdio::{self, ProcessStatus};
@@ -30,7 +31,7 @@ use crate::{McpError, oauth, tools};
 const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 10_000;
 
-type Service = RunningService<RoleClient, NotificationHandler>;
+type Service = RunningService<RoleClient, ServerMessageHandler>;
 
 /// A connection to a server that has completed the handshake. Dropping it ends the session, and
 /// stops the server's process.
@@ -52,23 +53,6 @@ pub enum ConnectionEvent {
     ToolsChanged(McpToolList),
     /// The connection has closed.
     Closed(McpError),
-}
-
-#[derive(Default)]
-struct NotificationHandler {
-    tools_changed: Arc<Notify>,
-}
-
-impl ClientHandler for NotificationHandler {
-    fn get_info(&self) -> ClientConfig {
-        let troupe = Implementation::new("troupe", env!("CARGO_PKG_VERSION"));
-        ClientConfig::new(ClientCapabilities::default(), troupe)
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.notify_one();
-    }
 }
 
 impl Connection {
@@ -145,37 +129,11 @@ impl Connection {
             || self.process.as_ref().is_some_and(|process| process.has_exited())
     }
 
-    /// Calls a tool. Dropping the future tells the server to stop.
-    pub async fn call_tool(
-        &self,
-        tool: &str,
-        input: Map<String, Value>,
-    ) -> Result<McpCallResult, ToolError> {
-        let call = CallToolRequestParams::new(tool.to_owned()).with_arguments(input);
-        let _permit = match self.spec.transport {
-            Transport::Stdio(_) | Transport::Stream(_) => None,
-            Transport::Http(_) => Some(self.host_env.resources.acquire(WorkKind::Connection).await),
-        };
-
-        tracing::debug!(server = self.spec.name, tool, "calling an MCP tool");
-        let time = self.call_timeout;
-        let failure = match timeout(time, self.request(self.service.call_tool(call))).await {
-            Ok(Ok(result)) => return Ok(tools::result::convert(result)),
-            Ok(Err(failure)) => failure,
-            Err(_) => McpError::Timeout { time, limit: "mcp_call", stderr_tail: String::new() },
-        };
-        tracing::debug!(server = self.spec.name, tool, error = failure.kind(), "MCP call failed");
-
-        if matches!(failure, McpError::Rejected(_) | McpError::Closed(_)) {
-            tracing::info!(server = self.spec.name, "MCP connection lost");
-            let _ = self.lost_reason.set(failure.to_string());
-        }
-        Err(failure.to_tool_error(&self.spec.name))
-    }
-
     async fn list_tools(&self) -> Result<McpToolList, McpError> {
         let info = self.service.peer_info();
-        let declares_tools = info.as_ref().is_some_and(|info| info.capabilities.tools.is_some());
+        let capabilities = info.as_ref().map(|info| info.capabilities.clone()).unwrap_or_default();
+        let declares_tools = capabilities.tools.is_some();
+        let has_other_uses = capabilities.resources.is_some() || capabilities.prompts.is_some();
 
         let mut listed = Vec::new();
         let mut cursor = None;
@@ -185,9 +143,13 @@ impl Connection {
             let mut result = match self.request(self.service.send_request(request)).await {
                 // Some servers have tools without declaring them, so every server is asked.
                 Err(McpError::JsonRpc { .. }) if !declares_tools => break,
+                Err(McpError::Rejected(_)) if !declares_tools && has_other_uses => break,
                 result => serde_json::to_value(result?).unwrap_or_default(),
             };
             let Some(page_tools) = result.get_mut("tools").and_then(Value::as_array_mut) else {
+                if !declares_tools && has_other_uses {
+                    break;
+                }
                 return Err(McpError::Other("its list of tools could not be read".into()));
             };
             listed.append(page_tools);
@@ -208,7 +170,7 @@ impl Connection {
         }
         let spec = self.spec.clone();
         let instructions = info.and_then(|info| info.instructions.clone());
-        let convert = move || tools::list::convert(&spec, &listed, instructions);
+        let convert = move || tools::list::convert(&spec, &listed, &capabilities, instructions);
         tokio::task::spawn_blocking(convert)
             .await
             .map_err(|error| McpError::Other(error.to_string()))
@@ -279,7 +241,7 @@ async fn handshake(
     mode: ClientLifecycleMode,
     process: &mut Option<Arc<ProcessStatus>>,
 ) -> Result<Service, McpError> {
-    let handler = NotificationHandler::default();
+    let handler = ServerMessageHandler::default();
     let failed = |error| McpError::from_handshake(error, spec);
     match &spec.transport {
         Transport::Stdio(local) => {
