@@ -15,8 +15,8 @@ use crate::base::Error;
 /// and so blocks.
 #[derive(Clone)]
 pub struct Attachment {
-    text: String,
-    prepared_image: Option<Arc<PreparedImage>>,
+    pub(super) text: String,
+    pub(super) prepared_image: Option<Arc<PreparedImage>>,
 }
 
 impl Attachment {

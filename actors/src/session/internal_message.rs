@@ -30,6 +30,8 @@ pub(crate) enum InternalMsg {
         question: Box<Question>,
         reply: oneshot::Sender<Option<String>>,
     },
+    /// A handle needs the session's MCP servers and rules.
+    Workspace(ractor::RpcReplyPort<Arc<troupe_tools::Workspace>>),
     /// A snapshot should be journalled, or a warning that none could be taken.
     Snapshot {
         event: Box<Event>,

@@ -6,6 +6,7 @@ mod handle;
 pub(crate) mod inspection;
 #[allow(unnameable_types, reason = "no other crate may make an `Internal` message")]
 mod internal_message;
+mod mcp_prompts;
 mod message;
 mod model_adapter;
 mod model_stream;

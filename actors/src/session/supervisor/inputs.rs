@@ -108,6 +108,10 @@ fn from_internal(
             let reply = runner.replies.insert(PendingReply::Question(reply));
             Input::Agent(AgentInput::QuestionAsked(question, reply))
         }
+        InternalMsg::Workspace(reply) => {
+            let _ = reply.send(runner.session.workspace.clone());
+            return Ok(None);
+        }
         InternalMsg::Snapshot { event, recorded } => {
             let reply = runner.replies.insert(PendingReply::Recorded(recorded));
             Input::Task(TaskInput::RecordSnapshot { event, reply })

@@ -77,6 +77,7 @@ impl OpenSession {
         workspace.variables = inherited.variables;
         workspace.asks_for_approval = settings.approvals;
         workspace.has_user = settings.interactive;
+        workspace.top_session = position.top_session.clone();
         workspace.skills = skills;
         let is_in_parents_worktree =
             settings.worktree.is_none() && workspace.permissions.worktree_mapping().is_some();

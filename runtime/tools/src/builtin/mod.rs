@@ -7,7 +7,7 @@
 //! short. Use `//` for a remark that the model should not see.
 
 mod apply_patch;
-mod ask_user;
+pub(crate) mod ask_user;
 mod create;
 mod edit;
 mod execute;

@@ -39,6 +39,8 @@ pub struct Workspace {
     pub asks_for_approval: bool,
     /// Whether a user is there to answer the agent's questions.
     pub has_user: bool,
+    /// The top of the session's tree of agents, which is where its user is asked.
+    pub top_session: troupe_core::SessionId,
     /// The agent type, if the session is a sub-agent.
     pub agent_type: Option<String>,
     /// The MCP servers whose tools the session may call.
@@ -71,6 +73,7 @@ impl Workspace {
             host_env,
             root: permissions.paths.project().to_owned(),
             permissions,
+            top_session: files.id().clone(),
             files,
             output_chars,
             variables: Vec::new(),
