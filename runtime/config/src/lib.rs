@@ -106,9 +106,20 @@ impl Config {
 
     /// Returns the profile of `model`: the matching built-in entries, overridden by the user's.
     pub fn profile(&self, model: &ModelName) -> Profile {
+        self.profile_with_price_factor(model, 1.0)
+    }
+
+    /// Like [`Self::profile`], with the built-in prices multiplied by `factor`. The user's own
+    /// prices stay as they are.
+    pub fn profile_with_price_factor(&self, model: &ModelName, factor: f64) -> Profile {
         let provider = self.providers.get(model.provider());
         let deployed = provider.and_then(|provider| provider.deployments.get(model.model()));
-        profiles::resolve(model, deployed.map_or(model.model(), String::as_str), &self.models)
+        profiles::resolve(
+            model,
+            deployed.map_or(model.model(), String::as_str),
+            &self.models,
+            factor,
+        )
     }
 
     /// Returns how many foreground commands may run at once: `limits.commands`, or else two for

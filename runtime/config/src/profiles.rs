@@ -16,11 +16,13 @@ static BUILT_IN: LazyLock<PatchTable> = LazyLock::new(|| {
 });
 
 /// Returns the profile of `name`. `id` is the model that the name stands for, which differs from
-/// the name for a deployment.
-pub(super) fn resolve(name: &ModelName, id: &str, user: &PatchTable) -> Profile {
+/// the name for a deployment. `factor` multiplies the built-in prices.
+pub(super) fn resolve(name: &ModelName, id: &str, user: &PatchTable, factor: f64) -> Profile {
     let id = id.rsplit('/').next().unwrap_or_default().to_lowercase();
     let (vendor_name, price_factor) = match bedrock::parse_model_id(&id) {
         Some(parsed) if name.provider() == "bedrock" => parsed,
+        // Vertex AI names a version after an `@`.
+        _ if name.provider() == "vertex" => (id.split('@').next().unwrap_or_default(), 1.0),
         _ => (id.as_str(), 1.0),
     };
     let full_name = name.to_string().to_lowercase();
@@ -28,7 +30,7 @@ pub(super) fn resolve(name: &ModelName, id: &str, user: &PatchTable) -> Profile 
 
     let mut profile = Profile::default();
     apply_matching(&BUILT_IN, &names, &mut profile);
-    profile.prices = profile.prices.map(|prices| prices.scaled(price_factor));
+    profile.prices = profile.prices.map(|prices| prices.scaled(price_factor * factor));
     apply_matching(user, &names, &mut profile);
     profile
 }
@@ -123,7 +125,7 @@ mod tests {
         let user =
             toml::from_str("'*'.window = 1\n'anthropic/claude-opus-5-5'.window = 2").unwrap();
         let profile =
-            resolve(&"anthropic/claude-opus-5-5".parse().unwrap(), "claude-opus-5-5", &user);
+            resolve(&"anthropic/claude-opus-5-5".parse().unwrap(), "claude-opus-5-5", &user, 1.0);
         assert_eq!((profile.window, profile.tool_mode), (2, ToolMode::Script));
     }
 }

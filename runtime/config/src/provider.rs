@@ -18,6 +18,9 @@ pub struct ProviderConfig {
     pub base_url: Option<String>,
     /// The environment variable that holds the API key.
     pub api_key_env: Option<String>,
+    /// A shell command that prints the key or a token. It is run again when that expires or is
+    /// refused, and takes precedence over every variable.
+    pub api_key_command: Option<String>,
     /// Headers that are sent with every request.
     pub headers: BTreeMap<String, String>,
     /// Fields that are added to the JSON body of every request.
@@ -31,10 +34,12 @@ pub struct ProviderConfig {
     pub concurrency: Option<NonZeroU32>,
     /// The model that each deployment name stands for. The name gets that model's profile.
     pub deployments: BTreeMap<String, String>,
-    /// For Bedrock: the AWS region.
+    /// For Bedrock and Vertex AI: the region.
     pub region: Option<String>,
     /// For Bedrock: the AWS profile to sign with, whatever the environment says.
     pub aws_profile: Option<String>,
+    /// For Vertex AI: the id of the Google Cloud project.
+    pub project: Option<String>,
     /// For Azure: the resource's name.
     pub resource: Option<String>,
     /// For Azure: a dated API version, which selects the older form of URL.

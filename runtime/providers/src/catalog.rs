@@ -9,10 +9,10 @@ use troupe_config::Config;
 use troupe_core::model::Profile;
 use troupe_core::{Digest, ModelName, Secrets, text};
 
-use crate::aws::{CredentialChain, Signer, SigningScope};
+use crate::credentials::{CredentialCaches, SourceContext};
 use crate::env::Env;
 use crate::error::{ProviderError, malformed};
-use crate::hosts::preset::PRESETS;
+use crate::hosts::preset::{Cloud, PRESETS};
 use crate::hosts::{Host, KeyState};
 use crate::http::HttpClient;
 use crate::model::Model;
@@ -35,7 +35,7 @@ pub struct Catalog {
     http: Arc<HttpClient>,
     custom: BTreeMap<String, Arc<RespondFn>>,
     secrets: OnceLock<Secrets>,
-    aws_credentials: OnceLock<Arc<CredentialChain>>,
+    credentials: CredentialCaches,
 }
 
 impl Catalog {
@@ -48,7 +48,7 @@ impl Catalog {
             env,
             custom: BTreeMap::new(),
             secrets: OnceLock::new(),
-            aws_credentials: OnceLock::new(),
+            credentials: CredentialCaches::default(),
         }
     }
 
@@ -67,7 +67,9 @@ impl Catalog {
         }
 
         let mut variables = Vec::new();
-        for preset in PRESETS.iter().filter(|preset| !preset.models.is_empty()) {
+        // Vertex AI has no key that lasts, so its variable is not suggested.
+        let with_key = PRESETS.iter().filter(|preset| preset.cloud != Some(Cloud::Vertex));
+        for preset in with_key.filter(|preset| !preset.models.is_empty()) {
             let configured = self.host(&preset.name).config.api_key_env;
             variables.push(configured.unwrap_or(preset.api_key_env.clone()));
         }
@@ -85,8 +87,8 @@ impl Catalog {
             || configured.any(|provider| provider.api_key_env.as_deref() == Some(name))
     }
 
-    /// The API keys and the user's credential headers. AWS credentials are added once a model that
-    /// signs with them is chosen.
+    /// The API keys and the user's credential headers. Credentials that are fetched are added when
+    /// they arrive.
     pub fn secrets(&self) -> Secrets {
         self.secrets.get_or_init(|| self.collect_secrets()).clone()
     }
@@ -157,7 +159,13 @@ impl Catalog {
         }
     }
 
-    /// The model called `name`. Nothing is sent yet.
+    /// The profile of the model called `name`, with the prices of the endpoint that it uses.
+    pub fn profile(&self, name: &ModelName) -> Profile {
+        let factor = self.host(name.provider()).price_factor(&self.config.profile(name));
+        self.config.profile_with_price_factor(name, factor)
+    }
+
+    /// The model called `name`. Nothing is sent to it yet, but its credential may be fetched.
     pub fn model(&self, name: &ModelName) -> Result<Arc<dyn Model>, ProviderError> {
         let provider = name.provider();
         if let Some(respond) = self.custom.get(provider).cloned() {
@@ -197,13 +205,15 @@ impl Catalog {
         hosts.filter(|host| self.has_key(host)).flat_map(|host| preset_models(&host)).collect()
     }
 
-    /// AWS credentials usually exist for other purposes, so they count only if the config mentions
-    /// the provider.
+    /// A cloud's credentials usually exist for other purposes, so they count only if the config
+    /// mentions the provider.
     fn has_key(&self, host: &Host<'_>) -> bool {
         match host.key_state(&Default::default()) {
-            KeyState::Present(_) => true,
-            KeyState::AwsCredentials => host.is_configured || self.is_selected(host),
-            _ => false,
+            KeyState::Present(_) | KeyState::Command => true,
+            KeyState::AwsCredentials | KeyState::EntraIdentity | KeyState::GoogleCredentials => {
+                host.is_configured || self.is_selected(host)
+            }
+            KeyState::Missing(_) | KeyState::NotNeeded => false,
         }
     }
 
@@ -225,14 +235,14 @@ impl Catalog {
     /// Identifies the account behind a model. Models that share a rate limit have the same digest,
     /// even in different catalogs.
     pub fn account_id(&self, name: &ModelName) -> Digest {
-        let key = match self.key_state(name) {
-            KeyState::Present(variable) => self.env.var(&variable),
-            _ => None,
-        };
-        // The headers may name a workspace, which has its own rate limits.
-        let headers_variable = self.host(name.provider()).headers_variable();
-        let headers = headers_variable.and_then(|variable| self.env.var(variable));
-        Digest::of(format!("{:?}", (name.provider(), self.model_base_url(name), key, headers)))
+        let host = self.host(name.provider());
+        let profile = self.config.profile(name);
+        let command = host.key_command().map(|command| command.value);
+        let key = command.or_else(|| Some(host.key(&profile)?.value));
+        // The headers may name a workspace, which has its own rate limits, as a project has.
+        let headers = host.headers_variable().and_then(|variable| self.env.var(variable));
+        let account = (host.name, self.model_base_url(name), key, headers, host.project(&profile));
+        Digest::of(format!("{account:?}"))
     }
 
     /// One model of each provider that the user has given a key, a table or a local URL.
@@ -253,6 +263,7 @@ impl Catalog {
         let is_set_up = match self.key_state(name) {
             KeyState::Present(_) => true,
             KeyState::NotNeeded => host.user_base_url().is_some(),
+            KeyState::EntraIdentity => host.key(&self.config.profile(name)).is_some(),
             _ => false,
         };
         self.is_remote(host.name) && (is_set_up || host.is_configured || self.is_selected(&host))
@@ -312,7 +323,7 @@ impl Catalog {
 
     fn remote_model(&self, name: &ModelName) -> Result<RemoteModel, ProviderError> {
         let provider = name.provider();
-        let mut profile = self.config.profile(name);
+        let mut profile = self.profile(name);
         let host = self.host(provider);
         let endpoint = host
             .endpoint(name.model(), &profile)
@@ -324,13 +335,11 @@ impl Catalog {
         if let KeyState::Missing(variable) = host.key_state(&profile) {
             return Err(ProviderError::NoKey { provider: provider.into(), variable });
         }
-        let key = host.key(&profile);
+        let authenticator =
+            host.authenticator(&endpoint, &profile, &self.credentials, || self.source_context());
+        let key = host.key(&profile).filter(|_| authenticator.is_none());
         let headers = host.headers(&endpoint, key.as_ref())?;
         let headers_variable = host.headers_variable();
-        let signer = match endpoint.scope {
-            Some(scope) if key.is_none() => Some(self.aws_signer(&host, scope)),
-            _ => None,
-        };
 
         profile.body.extend(endpoint.body);
         profile.body.extend(host.config.body);
@@ -348,7 +357,7 @@ impl Catalog {
             url_setting: endpoint.setting,
             key_check,
             key,
-            signer,
+            authenticator,
             headers,
             headers_variable,
             uses_event_stream: endpoint.uses_event_stream,
@@ -362,13 +371,8 @@ impl Catalog {
         })
     }
 
-    fn aws_signer(&self, host: &Host<'_>, scope: SigningScope) -> Signer {
-        let chain = self.aws_credentials.get_or_init(|| {
-            let profile = host.config.aws_profile.as_deref();
-            let region = scope.region.clone();
-            CredentialChain::start(&self.env, profile, region, self.http.clone(), self.secrets())
-        });
-        Signer { scope, chain: chain.clone() }
+    fn source_context(&self) -> SourceContext {
+        SourceContext { env: self.env.clone(), http: self.http.clone(), secrets: self.secrets() }
     }
 
     fn unknown_provider(&self, provider: &str) -> ProviderError {

@@ -2,13 +2,14 @@
 //!
 //! A [`Model`] turns a session's transcript into a request, and the streamed response into one
 //! complete reply or a classified failure. The supervisor decides about retries: a model resends a
-//! request only to leave out an optional feature that its server has rejected. Programs embed
-//! `troupe-actors`; this crate is one of its internals.
+//! request only with a renewed credential, or without an optional feature that its server has
+//! rejected. Programs embed `troupe-actors`; this crate is one of its internals.
 
 mod api;
 mod api_error;
 mod aws;
 mod catalog;
+mod credentials;
 mod env;
 mod error;
 mod hosts;

@@ -9,6 +9,7 @@ use crate::{Api, Turn};
 
 const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
 const BEDROCK_STREAM_PATH: &str = "invoke-with-response-stream";
+const VERTEX_STREAM_METHOD: &str = ":streamRawPredict";
 const OUTPUT_LIMITS: [&str; 2] = ["max_tokens", "max_output_tokens"];
 
 #[derive(Clone, Debug)]
@@ -25,6 +26,7 @@ impl Request {
     pub fn new(path: String, headers: HashMap<String, String>, body: Vec<u8>) -> Self {
         let api = match path.split('?').next().unwrap().rsplit('/').next() {
             Some("messages" | BEDROCK_STREAM_PATH) => Api::Messages,
+            Some(last) if last.ends_with(VERTEX_STREAM_METHOD) => Api::Messages,
             Some("responses") => Api::Responses,
             _ => Api::Chat,
         };
@@ -36,6 +38,11 @@ impl Request {
     /// Whether the request is for Bedrock's runtime endpoint.
     pub(crate) fn is_bedrock(&self) -> bool {
         self.path.ends_with(BEDROCK_STREAM_PATH)
+    }
+
+    /// Whether the request is for Claude on Vertex AI.
+    pub(crate) fn is_claude_on_vertex(&self) -> bool {
+        self.path.ends_with(VERTEX_STREAM_METHOD)
     }
 
     /// Returns the conversation: the messages, or the input items on the Responses API.

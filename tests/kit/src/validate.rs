@@ -25,6 +25,13 @@ pub(crate) fn validate(request: &Request) -> Result<(), String> {
     let has = |field| request.json.get(field).is_some();
     let fits_bedrock = has("anthropic_version") && !has("model") && !has("stream");
     require(!request.is_bedrock() || fits_bedrock, "its fields are not those of Bedrock")?;
+    let fits_vertex = request.json["anthropic_version"] == "vertex-2023-10-16"
+        && request.json["stream"] == true
+        && !has("model");
+    require(
+        !request.is_claude_on_vertex() || fits_vertex,
+        "its fields are not those of Vertex AI",
+    )?;
     let is_eager =
         list(&request.json["tools"]).iter().any(|tool| tool["eager_input_streaming"] == true);
     require(!request.is_bedrock() || !is_eager, "a tool has a field that Bedrock does not permit")?;

@@ -64,7 +64,8 @@ impl<'a> ErrorBody<'a> {
             _ if self.mentions(phrases::QUOTA) => ErrorKind::Quota,
             _ if self.mentions(phrases::CLOSED_ACCOUNT) => ErrorKind::BadKey,
             _ if is_rate_limit => self.classify_rate_limit(),
-            Some(408 | 409) => ErrorKind::Transient,
+            // Google answers 499 when it has cancelled a request itself.
+            Some(408 | 409 | 499) => ErrorKind::Transient,
             _ if self.mentions(phrases::TRANSIENT) => ErrorKind::Transient,
             Some(413) => ErrorKind::Overflow,
             _ if self.mentions(phrases::OVERFLOW) => ErrorKind::Overflow,

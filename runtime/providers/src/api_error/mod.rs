@@ -21,6 +21,8 @@ pub(crate) struct ApiError {
     pub(crate) message: String,
     /// The delay that the server asks for, or the time until an exhausted quota is reset.
     pub(crate) wait: Option<Duration>,
+    /// The status of the response, unless the error came inside a stream or from no response.
+    pub(crate) status: Option<u16>,
 }
 
 /// The class of an error, which decides the advice to the user and the kind of failure.
@@ -33,8 +35,10 @@ pub(crate) enum ErrorKind {
     /// The server works, but what the model produced cannot be used.
     Unusable,
     BadKey,
-    /// No AWS credentials were found.
+    /// A source of credentials has given none, and needs the user.
     NoCredentials,
+    /// A source of credentials has failed, but may work again.
+    CredentialsUnavailable,
     /// The key belongs to no one workspace, and the request names none that exists.
     NoWorkspace,
     Quota,
@@ -59,7 +63,8 @@ pub(crate) enum ErrorKind {
 
 impl ApiError {
     pub(crate) fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
-        Self { kind, message: text::head(message.as_ref(), MAX_MESSAGE_CHARS).into(), wait: None }
+        let message = text::head(message.as_ref(), MAX_MESSAGE_CHARS).into();
+        Self { kind, message, wait: None, status: None }
     }
 
     /// The error for a stream that was cut off or malformed.
@@ -93,16 +98,16 @@ impl ApiError {
             (_, message) => message.to_owned(),
         };
         let wait = retry_delay::find(kind, &error, headers, Timestamp::now());
-        Self { wait, ..Self::new(kind, format!("{message} (HTTP {status})")) }
+        Self { wait, status: Some(status), ..Self::new(kind, format!("{message} (HTTP {status})")) }
     }
 }
 
 impl From<ApiError> for Failure {
-    fn from(ApiError { kind, message, wait }: ApiError) -> Self {
+    fn from(ApiError { kind, message, wait, .. }: ApiError) -> Self {
         let failure_kind = match kind {
             ErrorKind::Transient => FailureKind::Passing,
             ErrorKind::Throttled => FailureKind::Throttled,
-            ErrorKind::Unreachable => FailureKind::Unreachable,
+            ErrorKind::Unreachable | ErrorKind::CredentialsUnavailable => FailureKind::Unreachable,
             ErrorKind::Unusable => FailureKind::Unusable,
             ErrorKind::Overflow => FailureKind::Overflow,
             ErrorKind::StaleReasoning => FailureKind::StaleReasoning,

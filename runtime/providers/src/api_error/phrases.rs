@@ -76,6 +76,8 @@ pub(super) const QUOTA: &[&str] = &[
     // Gemini
     "spending cap",
     "credits are depleted",
+    // Vertex AI
+    "billing_disabled",
     // xAI
     "used all available credits",
     // Kimi, DeepSeek, Qwen and Z.ai
@@ -188,6 +190,8 @@ pub(super) const BAD_KEY: &[&str] = &[
     "pass a valid api key",
     "api key expired",
     "api key was reported as leaked",
+    // Vertex AI
+    "\"unauthenticated\"",
     // Bedrock
     "make sure your api key is valid",
     "invalid api key format",
@@ -239,6 +243,8 @@ pub(super) const DENIED: &[&str] = &[
     "must be verified",
     "user location is not supported",
     "--jinja",
+    // Vertex AI, for a model that the region, the project or the organisation does not have.
+    "\"failed_precondition\"",
 ];
 
 /// The equivalents of a 400 inside a stream, or behind a gateway's 500.

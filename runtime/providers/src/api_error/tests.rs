@@ -328,3 +328,36 @@ fn a_rate_limits_wait_comes_from_its_header_or_else_its_body() {
         Some(47.0)
     );
 }
+
+#[test]
+fn vertex_ais_errors_are_told_apart() {
+    let billing = json!([{"reason": "BILLING_DISABLED"}]);
+    for (code, status, message, details, kind) in [
+        (401, "UNAUTHENTICATED", "Request had invalid authentication credentials", None, BadKey),
+        (
+            403,
+            "PERMISSION_DENIED",
+            "Permission 'aiplatform.endpoints.predict' denied",
+            None,
+            Denied,
+        ),
+        (403, "PERMISSION_DENIED", "This API method requires billing", Some(&billing), Quota),
+        (400, "FAILED_PRECONDITION", "Publisher Model is not servable in region x", None, Denied),
+        (400, "INVALID_ARGUMENT", "Request contains an invalid argument", None, Rejected),
+        (404, "NOT_FOUND", "Publisher Model `x` was not found", None, NotFound),
+        (
+            429,
+            "RESOURCE_EXHAUSTED",
+            "Quota exceeded for aiplatform.googleapis.com/x",
+            None,
+            Throttled,
+        ),
+        (499, "CANCELLED", "The operation was cancelled", None, Transient),
+        (503, "UNAVAILABLE", "The service is currently unavailable", None, Transient),
+    ] {
+        let error = json!({"code": code, "message": message, "status": status, "details": details});
+        assert_kind_anywhere(code, &error, kind);
+        let listed = json!([{"error": error}]).to_string();
+        assert_eq!(ApiError::from_status(code, &HeaderMap::new(), &listed).kind, kind, "{listed}");
+    }
+}

@@ -1,9 +1,9 @@
-//! AWS's default credential chain. Credentials are prefetched, and refreshed before they expire.
+//! AWS's default credential chain.
 
 use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use aws_config::profile::{self, ProfileSet};
 use aws_config::{BehaviorVersion, Region};
@@ -14,22 +14,19 @@ use aws_types::os_shim_internal::{
     Fs, {self as shim},
 };
 use futures_util::FutureExt;
-use tokio::sync::Mutex;
+use futures_util::future::BoxFuture;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
-use troupe_core::Secrets;
 
 use super::transport;
-use crate::api_error::{ApiError, ErrorKind};
+use crate::credentials::{
+    Credential, CredentialSource, FetchError, RENEWAL_MARGIN, Secret, SourceContext,
+};
 use crate::env::Env;
 use crate::http::HttpClient;
 
 /// Long enough for a `credential_process` that waits for the user to touch a security key.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long before their expiry credentials are refreshed.
-const REFRESH_MARGIN: Duration = Duration::from_mins(5);
-/// Keeps many concurrent sessions from each fetching credentials.
-const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
 
 const SECRET_VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
@@ -37,103 +34,45 @@ pub(crate) struct CredentialChain {
     env: shim::Env,
     region: String,
     http: Arc<HttpClient>,
-    secrets: Secrets,
-    cache: Mutex<CachedCredentials>,
 }
 
-/// The last credentials that were found, and how the last fetch went.
-#[derive(Default)]
-struct CachedCredentials {
-    credentials: Option<Credentials>,
-    fetched_at: Option<SystemTime>,
-    failure: Option<String>,
-}
-
-impl CachedCredentials {
-    fn is_valid_at(&self, time: SystemTime) -> bool {
-        let Some(credentials) = &self.credentials else { return false };
-        credentials.expiry().is_none_or(|expiry| expiry > time)
+impl CredentialSource for CredentialChain {
+    fn fetch(&self) -> BoxFuture<'_, Result<Credential, FetchError>> {
+        self.fetch_credential().boxed()
     }
 
-    fn differs_from(&self, other: &Credentials) -> bool {
-        let Some(credentials) = &self.credentials else { return false };
-        credentials.access_key_id() != other.access_key_id()
+    fn name(&self) -> String {
+        "your AWS credentials".into()
+    }
+
+    fn advice(&self) -> &'static str {
+        "Renew them, and see whose they are with `aws sts get-caller-identity`"
     }
 }
 
 impl CredentialChain {
-    /// Starts to fetch credentials in the background, while the session is still being set up.
-    pub(crate) fn start(
-        env: &Env,
-        profile: Option<&str>,
-        region: String,
-        http: Arc<HttpClient>,
-        secrets: Secrets,
-    ) -> Arc<Self> {
+    pub(crate) fn new(context: SourceContext, profile: Option<&str>, region: String) -> Self {
+        let SourceContext { env, http, secrets } = context;
         // These secrets are known before any fetch, and the first prompt may contain them.
-        secrets.add_temporary_keys(SECRET_VARIABLES.iter().filter_map(|name| env.var(name)));
-        let env = sdk_environment(env, profile);
-        let chain = Arc::new(Self { env, region, http, secrets, cache: Mutex::default() });
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            let chain = chain.clone();
-            runtime.spawn(async move { chain.current().await.is_ok() });
-        }
-        chain
+        secrets.add_keys(SECRET_VARIABLES.iter().filter_map(|name| env.var(name)));
+        Self { env: sdk_environment(&env, profile), region, http }
     }
 
-    /// Returns usable credentials, refreshing them if they are about to expire.
-    pub(crate) async fn current(&self) -> Result<Credentials, ApiError> {
-        let mut cache = self.cache.lock().await;
-        let now = SystemTime::now();
-        let is_recent = cache.fetched_at.is_some_and(|time| now < time + MIN_FETCH_INTERVAL);
-        if !is_recent && !cache.is_valid_at(now + REFRESH_MARGIN) {
-            self.refresh(&mut cache).await;
-        }
-
-        let failure = cache.failure.as_deref().unwrap_or_default();
-        match &cache.credentials {
-            Some(credentials) if cache.failure.is_none() || cache.is_valid_at(now) => {
-                Ok(credentials.clone())
-            }
-            // A source that has worked before may work again, so its failure is transient.
-            Some(_) => Err(ApiError::new(ErrorKind::Transient, failure)),
-            None => Err(ApiError::new(ErrorKind::NoCredentials, failure)),
-        }
-    }
-
-    /// Refreshes the credentials after `refused` were rejected. Returns whether different
-    /// credentials are available.
-    pub(crate) async fn replace(&self, refused: &Credentials) -> bool {
-        let mut cache = self.cache.lock().await;
-        if !cache.differs_from(refused) {
-            self.refresh(&mut cache).await;
-        }
-        cache.differs_from(refused)
-    }
-
-    async fn refresh(&self, cache: &mut CachedCredentials) {
+    async fn fetch_credential(&self) -> Result<Credential, FetchError> {
         // The SDK would log the responses that contain the credentials.
-        let fetch = Box::pin(self.fetch()).with_subscriber(NoSubscriber::new());
-        let result = match tokio::time::timeout(FETCH_TIMEOUT, fetch).await {
-            Ok(result) => result,
-            Err(_) => Err(CredentialsError::provider_timed_out(FETCH_TIMEOUT)),
-        };
+        let fetch = Box::pin(self.ask_sdk()).with_subscriber(NoSubscriber::new());
+        let keys = tokio::time::timeout(FETCH_TIMEOUT, fetch)
+            .await
+            .unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(FETCH_TIMEOUT)))
+            .map_err(|error| FetchError::new(describe_error(&error)))?;
 
-        match result {
-            Ok(credentials) => {
-                let secret_key = credentials.secret_access_key();
-                self.secrets.add_temporary_keys(
-                    credentials.session_token().into_iter().chain([secret_key]),
-                );
-                cache.credentials = Some(credentials);
-                cache.failure = None;
-            }
-            Err(error) => cache.failure = Some(describe_error(&error)),
-        }
-        cache.fetched_at = Some(SystemTime::now());
+        let expires_at = keys.expiry();
+        // AWS issues credentials for 15 minutes or more, so the whole margin always applies.
+        let renew_at = expires_at.and_then(|expiry| expiry.checked_sub(RENEWAL_MARGIN));
+        Ok(Credential { renew_at, ..Credential::new(Secret::Aws(keys), expires_at) })
     }
 
-    async fn fetch(&self) -> Result<Credentials, CredentialsError> {
+    async fn ask_sdk(&self) -> Result<Credentials, CredentialsError> {
         // With a mistyped profile, the SDK would fall back to the machine's role, which is a
         // different identity. It also would not report where a config file is malformed.
         if self.env.get("AWS_PROFILE").is_ok() || self.env.get("AWS_ACCESS_KEY_ID").is_err() {

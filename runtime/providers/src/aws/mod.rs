@@ -4,7 +4,6 @@ mod credentials;
 pub(crate) mod event_stream;
 mod transport;
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use aws_credential_types::Credentials;
@@ -24,23 +23,16 @@ pub(crate) struct SigningScope {
     pub(crate) region: String,
 }
 
-pub(crate) struct Signer {
-    pub(crate) scope: SigningScope,
-    pub(crate) chain: Arc<CredentialChain>,
-}
-
-impl Signer {
-    /// Signs `request`, and returns the credentials that were used.
-    pub(crate) async fn sign(&self, request: &mut Request) -> Result<Credentials, ApiError> {
-        let credentials = self.chain.current().await?;
-        // The signer's log would hold the session's token.
-        let signed = tracing::subscriber::with_default(NoSubscriber::new(), || {
-            sign_at(request, &credentials, &self.scope, SystemTime::now())
-        });
-        let signing_error =
-            |error| ApiError::new(ErrorKind::Rejected, format!("cannot sign: {error}"));
-        signed.map(|()| credentials).map_err(signing_error)
-    }
+pub(crate) fn sign_request(
+    request: &mut Request,
+    credentials: &Credentials,
+    scope: &SigningScope,
+) -> Result<(), ApiError> {
+    // The signer's log would hold the session's token.
+    let signed = tracing::subscriber::with_default(NoSubscriber::new(), || {
+        sign_at(request, credentials, scope, SystemTime::now())
+    });
+    signed.map_err(|error| ApiError::new(ErrorKind::Rejected, format!("cannot sign: {error}")))
 }
 
 fn sign_at(

@@ -3,10 +3,11 @@
 use troupe_core::model::{Api, ModelFamily, Profile};
 
 use super::{ApiKey, Endpoint, Host, bearer_header, check_dns_label, percent_encode, trim_url};
+use crate::credentials::entra::Identity;
 use crate::env::Setting;
 use crate::{ProviderError, api};
 
-const ENTRA_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
+pub(super) const ENTRA_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
 
 fn choose_api(host: &Host<'_>, profile: &Profile) -> Api {
     host.config.api.unwrap_or(match profile.family {
@@ -100,10 +101,34 @@ pub(super) fn key(host: &Host<'_>, profile: &Profile) -> Option<Setting> {
     host.env.first_set(&[ENTRA_TOKEN, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY"])
 }
 
+/// Whether Entra tokens can be fetched, and no key comes before them. A token in the environment
+/// does not, since it needs renewing too.
+pub(super) fn uses_entra_identity(host: &Host<'_>, profile: &Profile) -> bool {
+    key(host, profile).is_none_or(|key| key.name == ENTRA_TOKEN)
+        && !Identity::available(host.env).is_empty()
+}
+
+/// The service that Entra tokens for `endpoint` must be issued for.
+pub(super) fn token_audience(endpoint: &Endpoint) -> &'static str {
+    match endpoint.api {
+        _ if endpoint.base.ends_with(".azure.us") => "https://cognitiveservices.azure.us",
+        _ if endpoint.base.ends_with(".azure.cn") => "https://cognitiveservices.azure.cn",
+        Api::Messages => "https://ai.azure.com",
+        Api::Responses | Api::Chat => "https://cognitiveservices.azure.com",
+    }
+}
+
 pub(super) fn auth_header(api: Api, key: &ApiKey) -> (&'static str, String) {
+    if key.variable == ENTRA_TOKEN {
+        bearer_header(&key.value)
+    } else {
+        (key_header(api), key.value.clone())
+    }
+}
+
+pub(super) fn key_header(api: Api) -> &'static str {
     match api {
-        _ if key.variable == ENTRA_TOKEN => bearer_header(key),
-        Api::Messages => ("x-api-key", key.value.clone()),
-        Api::Responses | Api::Chat => ("api-key", key.value.clone()),
+        Api::Messages => "x-api-key",
+        Api::Responses | Api::Chat => "api-key",
     }
 }

@@ -1,8 +1,10 @@
 //! Finds a provider's URLs, key and headers from its preset, its config and the environment.
 
+mod authenticator;
 mod azure;
 mod bedrock;
 pub(crate) mod preset;
+mod vertex;
 
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -12,6 +14,7 @@ use serde_json::{Map, Value};
 use troupe_config::ProviderConfig;
 use troupe_core::model::{Api, Profile};
 
+pub(crate) use self::authenticator::Authenticator;
 use self::preset::{Cloud, PRESETS, Preset};
 use crate::aws::SigningScope;
 use crate::env::{Env, Setting};
@@ -65,6 +68,12 @@ pub enum KeyState {
     NotNeeded,
     /// Requests are signed, with credentials that are not looked for until they are needed.
     AwsCredentials,
+    /// The provider's `api_key_command` prints the key. It is not run until the key is needed.
+    Command,
+    /// Entra tokens are fetched for an identity that the machine or the environment has.
+    EntraIdentity,
+    /// Tokens are fetched with Google's credentials, which are not looked for until they are needed.
+    GoogleCredentials,
 }
 
 impl Endpoint {
@@ -119,6 +128,7 @@ impl<'a> Host<'a> {
         match self.cloud() {
             Some(Cloud::Bedrock) => Some(bedrock::endpoint(self, model, profile)),
             Some(Cloud::Azure) => Some(azure::endpoint(self, model, profile)),
+            Some(Cloud::Vertex) => Some(vertex::endpoint(self, model, profile)),
             None => self.standard_endpoint().map(Ok),
         }
     }
@@ -159,8 +169,36 @@ impl<'a> Host<'a> {
         Some(Setting::new(format!("providers.{}.{key}", self.name), value.clone()?))
     }
 
+    /// The factor on the prices of a model with this profile, which depends on where it runs.
+    pub(crate) fn price_factor(&self, profile: &Profile) -> f64 {
+        match self.cloud() {
+            Some(Cloud::Vertex) => vertex::price_factor(self, profile),
+            _ => 1.0,
+        }
+    }
+
+    /// The Google Cloud project in which a model with this profile runs, if that is known.
+    pub(crate) fn project(&self, profile: &Profile) -> Option<String> {
+        self.cloud().filter(|&cloud| cloud == Cloud::Vertex)?;
+        Some(vertex::find_project(self, profile)?.value)
+    }
+
+    /// A blank command counts as unset, so that a later layer of the config can take one back.
+    pub(crate) fn key_command(&self) -> Option<Setting> {
+        let command = self.setting("api_key_command", &self.config.api_key_command);
+        command.filter(|command| !command.value.trim().is_empty())
+    }
+
     /// Whether a model with this profile has the key that it needs.
     pub(crate) fn key_state(&self, profile: &Profile) -> KeyState {
+        if self.key_command().is_some() {
+            return KeyState::Command;
+        }
+        let may_use_entra = self.cloud() == Some(Cloud::Azure) && self.config.api_key_env.is_none();
+        if may_use_entra && azure::uses_entra_identity(self, profile) {
+            return KeyState::EntraIdentity;
+        }
+
         let is_hosted =
             self.preset.is_some_and(|preset| !preset.models.is_empty() || preset.cloud.is_some());
         let default = self.preset.map(|preset| &preset.api_key_env);
@@ -170,6 +208,7 @@ impl<'a> Host<'a> {
                 KeyState::Missing(configured.clone())
             }
             (None, _) if self.cloud() == Some(Cloud::Bedrock) => KeyState::AwsCredentials,
+            (None, _) if self.cloud() == Some(Cloud::Vertex) => KeyState::GoogleCredentials,
             (None, Some(default)) if is_hosted => KeyState::Missing(default.clone()),
             (None, _) => KeyState::NotNeeded,
         }
@@ -228,15 +267,15 @@ impl<'a> Host<'a> {
     ) -> Vec<(&'static str, String)> {
         let dialect = api::dialect(endpoint.api);
         let token_variable = self.preset.and_then(|preset| preset.token_env.as_ref());
+        let bearer = key.map(|key| bearer_header(&key.value));
         let auth_header = match self.cloud() {
-            None if key.is_some_and(|key| Some(&key.variable) == token_variable) => {
-                key.map(bearer_header)
-            }
+            None if key.is_some_and(|key| Some(&key.variable) == token_variable) => bearer,
             None => return dialect.headers(key.map(|key| key.value.as_str())),
             Some(Cloud::Azure) => key.map(|key| azure::auth_header(endpoint.api, key)),
-            Some(Cloud::Bedrock) => key.map(bearer_header),
+            Some(Cloud::Bedrock | Cloud::Vertex) => bearer,
         };
-        let others = if endpoint.uses_event_stream { Vec::new() } else { dialect.headers(None) };
+        let has_version_in_body = endpoint.body.contains_key("anthropic_version");
+        let others = if has_version_in_body { Vec::new() } else { dialect.headers(None) };
         auth_header.into_iter().chain(others).collect()
     }
 }
@@ -248,8 +287,8 @@ fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
     Some(())
 }
 
-fn bearer_header(key: &ApiKey) -> (&'static str, String) {
-    ("authorization", format!("Bearer {}", key.value.trim_start_matches("Bearer ")))
+fn bearer_header(token: &str) -> (&'static str, String) {
+    ("authorization", format!("Bearer {}", token.trim_start_matches("Bearer ")))
 }
 
 fn trim_url(url: Setting) -> Setting {

@@ -37,6 +37,7 @@ pub(crate) struct Preset {
 pub(crate) enum Cloud {
     Bedrock,
     Azure,
+    Vertex,
 }
 
 pub(crate) static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {

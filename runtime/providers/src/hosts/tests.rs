@@ -71,3 +71,35 @@ fn a_user_defined_provider_may_have_a_clouds_name() {
     let config = "[providers.bedrock]\napi = 'chat'\nbase_url = 'https://gateway.test/v1'";
     assert_eq!(url("bedrock/any", "", config), "https://gateway.test/v1/chat/completions");
 }
+
+#[test]
+fn a_vertex_region_decides_its_host() {
+    let url = |model, env| url(model, &format!("GOOGLE_CLOUD_PROJECT=p {env}"), "");
+    for (env, host, region) in [
+        ("", "aiplatform.googleapis.com", "global"),
+        ("CLOUD_ML_REGION=eu", "aiplatform.eu.rep.googleapis.com", "eu"),
+        ("GOOGLE_CLOUD_LOCATION=us-east5", "us-east5-aiplatform.googleapis.com", "us-east5"),
+    ] {
+        let location = format!("https://{host}/v1/projects/p/locations/{region}");
+        assert_eq!(
+            url("vertex/claude-haiku-4-5@20251001", env),
+            format!(
+                "{location}/publishers/anthropic/models/claude-haiku-4-5@20251001:streamRawPredict"
+            )
+        );
+        assert_eq!(
+            url("vertex/gemini-3.8-flash", env),
+            format!("{location}/endpoints/openapi/chat/completions")
+        );
+    }
+
+    let both = "CLOUD_ML_REGION=eu GOOGLE_CLOUD_LOCATION=us ANTHROPIC_VERTEX_PROJECT_ID=a";
+    assert!(url("vertex/claude-opus-5-5", both).contains("/projects/a/locations/eu/"));
+    assert!(url("vertex/gemini-3.8-flash", both).contains("/projects/p/locations/us/"));
+    for (env, problem) in [
+        ("CLOUD_ML_REGION=x.test/", "CLOUD_ML_REGION is `x.test/`, not a name"),
+        ("ANTHROPIC_VERTEX_PROJECT_ID=../x", "ANTHROPIC_VERTEX_PROJECT_ID is `../x`, not an id"),
+    ] {
+        assert!(url("vertex/claude-opus-5-5", env).starts_with(problem));
+    }
+}

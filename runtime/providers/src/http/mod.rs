@@ -61,6 +61,10 @@ impl HttpClient {
         self.proxies.diagnose(url, error).filter(|_| error.is_connect())
     }
 
+    pub(crate) fn crypto(&self) -> &CryptoProvider {
+        &self.verifier.crypto
+    }
+
     pub(crate) fn root_sources(&self) -> &[RootSource] {
         &self.verifier.sources
     }

@@ -15,10 +15,17 @@ pub(super) fn explain(remote: &RemoteModel, error: ApiError) -> Failure {
     let mut message = describe(remote, &error);
     // Some servers quote the key back.
     remote.secrets.mask(&mut message);
-    if let Some(key) = remote.key.as_ref().filter(|key| key.value.len() >= MIN_MASKED_KEY_LENGTH) {
-        message = message.replace(&key.value, "[key]");
+    if let Some(key) = &remote.key {
+        mask_short_key(&mut message, &key.value);
     }
     ApiError { message, ..error }.into()
+}
+
+/// Masks `key` in a provider's words, even if it is too short to be masked everywhere.
+pub(super) fn mask_short_key(text: &mut String, key: &str) {
+    if key.len() >= MIN_MASKED_KEY_LENGTH {
+        *text = text.replace(key, "[key]");
+    }
 }
 
 fn describe(remote: &RemoteModel, error: &ApiError) -> String {
@@ -79,6 +86,7 @@ fn describe(remote: &RemoteModel, error: &ApiError) -> String {
         | ErrorKind::Throttled
         | ErrorKind::Unusable
         | ErrorKind::NoCredentials
+        | ErrorKind::CredentialsUnavailable
         | ErrorKind::Denied
         | ErrorKind::StaleReasoning
         | ErrorKind::OptionalFeature
@@ -88,13 +96,15 @@ fn describe(remote: &RemoteModel, error: &ApiError) -> String {
 
 fn describe_bad_key(remote: &RemoteModel, detail: &str) -> String {
     let provider = remote.name.provider();
-    match &remote.key {
-        Some(key) => format!("{provider} rejected the API key: {detail}. Check {}", key.variable),
-        None if remote.signer.is_some() => format!(
-            "{provider} rejected your AWS credentials: {detail}. Renew them, and see whose they \
-             are with `aws sts get-caller-identity`"
-        ),
-        None => format!(
+    match (&remote.key, &remote.authenticator) {
+        (Some(key), _) => {
+            format!("{provider} rejected the API key: {detail}. Check {}", key.variable)
+        }
+        (None, Some(authenticator)) => {
+            let source = &authenticator.cache.source;
+            format!("{provider} rejected {}: {detail}. {}", source.name(), source.advice())
+        }
+        (None, None) => format!(
             "{provider} wants an API key: {detail}. Name its variable in \
              providers.{provider}.api_key_env"
         ),

@@ -2,12 +2,12 @@
 
 mod explain;
 pub(crate) mod probe;
+mod renewal;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use aws_credential_types::Credentials;
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -19,14 +19,14 @@ use troupe_core::{
 };
 use troupe_journal::SessionFiles;
 
-use self::explain::explain;
+use self::explain::{explain, mask_short_key};
 use crate::api::body::{self, BodyEncoder, EncodeContext};
 use crate::api::optional;
 use crate::api::stream::{self, FailedAttempt, root_cause};
 use crate::api_error::{ApiError, ErrorKind};
-use crate::aws::Signer;
 use crate::aws::event_stream::FrameDecoder;
-use crate::hosts::ApiKey;
+use crate::credentials::CachedCredential;
+use crate::hosts::{ApiKey, Authenticator};
 use crate::http::HttpClient;
 use crate::{AttemptFuture, Conversation, Delta, DeltaSink, Model, api};
 
@@ -43,8 +43,8 @@ pub(crate) struct RemoteModel {
     /// A URL that checks the key at no cost.
     pub(crate) key_check: Option<Url>,
     pub(crate) key: Option<ApiKey>,
-    /// Signs requests to AWS when there is no key.
-    pub(crate) signer: Option<Signer>,
+    /// Takes the place of `key` if the credential is fetched.
+    pub(crate) authenticator: Option<Authenticator>,
     pub(crate) headers: HeaderMap,
     /// The environment variable that may hold more headers.
     pub(crate) headers_variable: Option<&'static str>,
@@ -137,7 +137,8 @@ impl RemoteModel {
     ) -> Result<ModelResponse, Failure> {
         let body = Bytes::from(body);
         let was_rejected = self.optional_feature_rejected.load(Ordering::Relaxed);
-        let mut result = self.send_once(body.clone(), beta, !was_rejected, on_delta).await?;
+        let mut result =
+            self.send_with_renewal(body.clone(), beta, !was_rejected, on_delta).await?;
         if let Err(failed) = &mut result
             && failed.error.kind == ErrorKind::OptionalFeature
             && !was_rejected
@@ -145,7 +146,7 @@ impl RemoteModel {
         {
             self.optional_feature_rejected.store(true, Ordering::Relaxed);
             if failed.usage == Usage::default() {
-                result = self.send_once(body, beta, false, on_delta).await?;
+                result = self.send_with_renewal(body, beta, false, on_delta).await?;
             } else {
                 // The attempt's cost must be journalled, so the retry is left to the supervisor.
                 failed.error.kind = ErrorKind::Unusable;
@@ -172,6 +173,7 @@ impl RemoteModel {
         body: Bytes,
         beta: Option<&'static str>,
         with_optional: bool,
+        credential: Option<&CachedCredential>,
         on_delta: &DeltaSink,
     ) -> Result<Result<ModelResponse, FailedAttempt>, Failure> {
         let mut betas = Vec::from_iter(beta);
@@ -183,7 +185,7 @@ impl RemoteModel {
         } else {
             optional::remove_feature(self.api, &body).map_or(body, Bytes::from)
         };
-        let (response, credentials) = self.send_http(Method::POST, &self.url, body, &betas).await?;
+        let response = self.send_http(Method::POST, &self.url, body, &betas, credential).await?;
         on_delta(Delta::Bytes);
 
         let content_type =
@@ -191,15 +193,7 @@ impl RemoteModel {
         let is_document =
             content_type.is_some_and(|value| value.contains("/json") || value.contains("/html"));
         if !response.status().is_success() || is_document {
-            let mut error = self.read_error(response).await;
-            if error.kind == ErrorKind::BadKey
-                && let Some(signer) = &self.signer
-                && let Some(rejected) = &credentials
-                && signer.chain.replace(rejected).await
-            {
-                error.kind = ErrorKind::Transient;
-            }
-            return Ok(Err(error.into()));
+            return Ok(Err(self.read_error(response, credential).await.into()));
         }
 
         let mut frames = self.uses_event_stream.then(FrameDecoder::new);
@@ -219,15 +213,15 @@ impl RemoteModel {
         Ok(result)
     }
 
-    /// Sends one HTTP request. Returns the response, and the AWS credentials that signed the
-    /// request, if any.
+    /// Sends one HTTP request.
     async fn send_http(
         &self,
         method: Method,
         url: &Url,
         mut body: Bytes,
         betas: &[&'static str],
-    ) -> Result<(Response, Option<Credentials>), Failure> {
+        credential: Option<&CachedCredential>,
+    ) -> Result<Response, Failure> {
         let client = self.http.client(url);
         let client =
             client.map_err(|error| explain(self, ApiError::new(ErrorKind::Denied, error)))?;
@@ -246,15 +240,11 @@ impl RemoteModel {
             *request.body_mut() = Some(body.into());
         }
 
-        let credentials = match &self.signer {
-            Some(signer) => {
-                Some(signer.sign(&mut request).await.map_err(|error| explain(self, error))?)
-            }
-            None => None,
-        };
-        let response =
-            client.execute(request).await.map_err(|error| self.connection_failure(&error))?;
-        Ok((response, credentials))
+        if let Some((authenticator, cached)) = self.authenticator.as_ref().zip(credential) {
+            let applied = authenticator.apply(&mut request, &cached.credential);
+            applied.map_err(|error| explain(self, error))?;
+        }
+        client.execute(request).await.map_err(|error| self.connection_failure(&error))
     }
 
     /// Bedrock takes betas in the body, in one list with the user's own.
@@ -281,7 +271,7 @@ impl RemoteModel {
         let provider = self.name.provider();
         let url = self.origin();
         let message = format!("cannot reach {provider} at {url}: {}", diagnosis.message);
-        ApiError { kind, message, wait: None }.into()
+        ApiError { kind, message, wait: None, status: None }.into()
     }
 
     fn origin(&self) -> String {
@@ -294,7 +284,11 @@ impl RemoteModel {
     }
 
     /// Classifies a response that is not an event stream.
-    async fn read_error(&self, mut response: Response) -> ApiError {
+    async fn read_error(
+        &self,
+        mut response: Response,
+        credential: Option<&CachedCredential>,
+    ) -> ApiError {
         if response.status().as_u16() == 407
             && let Ok(Some(proxy)) = self.http.proxies.proxy_for(&self.url)
         {
@@ -310,6 +304,9 @@ impl RemoteModel {
         // Secrets are masked before the text is shortened, which could leave half of one.
         let mut body = text::decode(&body).into_owned();
         self.secrets.mask(&mut body);
+        for secret in credential.iter().flat_map(|cached| cached.credential.secret.texts()) {
+            mask_short_key(&mut body, secret);
+        }
         ApiError::from_status(response.status().as_u16(), response.headers(), &body)
     }
 }

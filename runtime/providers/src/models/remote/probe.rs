@@ -8,6 +8,7 @@ use reqwest::Method;
 use super::RemoteModel;
 use super::explain::explain;
 use crate::api_error::ErrorKind;
+use crate::credentials::CachedCredential;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -23,7 +24,13 @@ pub enum ProbeResult {
 }
 
 pub(crate) async fn probe(remote: &RemoteModel) -> ProbeResult {
-    if let Ok(result) = tokio::time::timeout(TIMEOUT, check_key(remote)).await {
+    // A fetch has its own time limit, and its own words for reaching it.
+    let credential = match remote.credential().await {
+        Ok(credential) => credential,
+        Err(failure) => return ProbeResult::Failed(failure.message),
+    };
+    let check = check_key(remote, credential.as_deref());
+    if let Ok(result) = tokio::time::timeout(TIMEOUT, check).await {
         return result;
     }
     ProbeResult::Failed(format!(
@@ -34,21 +41,23 @@ pub(crate) async fn probe(remote: &RemoteModel) -> ProbeResult {
     ))
 }
 
-async fn check_key(remote: &RemoteModel) -> ProbeResult {
+async fn check_key(remote: &RemoteModel, credential: Option<&CachedCredential>) -> ProbeResult {
     let sent = match &remote.key_check {
-        Some(url) => remote.send_http(Method::GET, url, Bytes::new(), &[]).await,
+        Some(url) => remote.send_http(Method::GET, url, Bytes::new(), &[], credential).await,
         // A server checks the key before it rejects an empty request as invalid.
-        None => remote.send_http(Method::POST, &remote.url, "{}".into(), &[]).await,
+        None => remote.send_http(Method::POST, &remote.url, "{}".into(), &[], credential).await,
     };
-    let (response, credentials) = match sent {
-        Ok(sent) => sent,
+    let response = match sent {
+        Ok(response) => response,
         Err(failure) => return ProbeResult::Failed(failure.message),
     };
 
     let url = remote.origin();
-    let works = ProbeResult::Passed(match (&remote.key, &credentials) {
+    let works = ProbeResult::Passed(match (&remote.key, &remote.authenticator) {
         (Some(key), _) => format!("{url} accepts {}", key.variable),
-        (None, Some(_)) => format!("{url} accepts your AWS credentials"),
+        (None, Some(authenticator)) => {
+            format!("{url} accepts {}", authenticator.cache.source.name())
+        }
         (None, None) => format!("{url} answers"),
     });
     let content_type = response.headers().get(reqwest::header::CONTENT_TYPE);
@@ -58,7 +67,7 @@ async fn check_key(remote: &RemoteModel) -> ProbeResult {
         return works;
     }
 
-    let error = remote.read_error(response).await;
+    let error = remote.read_error(response, credential).await;
     match (status, error.kind) {
         (400 | 422, ErrorKind::Rejected) if remote.key_check.is_none() => works,
         (404 | 405 | 501, _) if remote.key_check.is_some() => ProbeResult::Inconclusive(format!(
