@@ -134,6 +134,19 @@ fn a_command_that_fails_in_mid_run_is_waited_out() {
 }
 
 #[test]
+fn a_key_that_is_refused_just_before_its_expiry_is_waited_out() {
+    let world = world();
+    let script = r#"echo '{"token": "dummy-key-'$((n / 3))'", "expires_in": 29}'"#;
+    set_command(&world, "anthropic", script);
+    world.server.respond_with(|request| match &*request.headers["x-api-key"] {
+        "dummy-key-0" => refusal(),
+        _ => done(),
+    });
+    run(&world, MODEL, &[], []).expect(0);
+    assert_eq!(bearers(&world).pop().unwrap(), "dummy-key-1");
+}
+
+#[test]
 fn a_key_that_is_always_refused_suspends_the_run() {
     for (script, refusals) in [("echo dummy-key-$n", 2), ("echo dummy-key", 1)] {
         let world = world();

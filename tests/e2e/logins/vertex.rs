@@ -181,6 +181,20 @@ fn a_regional_endpoint_costs_a_tenth_more() {
 }
 
 #[test]
+fn anthropics_headers_are_sent_only_to_claude() {
+    let world = world();
+    let env = [
+        ("VERTEX_ACCESS_TOKEN", "dummy"),
+        ("GOOGLE_CLOUD_PROJECT", "mine"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: core"),
+    ];
+    for model in [CLAUDE, "vertex/gemini-3.8-flash"] {
+        run(&world, model, &env, [done()]).expect(0);
+        assert_eq!(world.server.last().headers.contains_key("x-team"), model == CLAUDE);
+    }
+}
+
+#[test]
 fn missing_or_broken_credentials_are_named() {
     let world = world();
     assert_has!(run(&world, CLAUDE, &[], []).expect(1).stdout, "no Google credentials found");

@@ -89,7 +89,7 @@ impl CredentialCache {
         &self,
         refused: &Arc<CachedCredential>,
     ) -> Result<Option<Arc<CachedCredential>>, ApiError> {
-        self.fetch_if(|state| state.latest.as_ref().is_some_and(|held| Arc::ptr_eq(held, refused)));
+        self.fetch_if(|state| state.unexpired().is_none_or(|held| Arc::ptr_eq(&held, refused)));
         self.fetch_ended().await;
 
         let is_different = |other: &Arc<CachedCredential>| {

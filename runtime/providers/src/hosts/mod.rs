@@ -242,7 +242,9 @@ impl<'a> Host<'a> {
             add_header(&mut headers, header, &value)
                 .ok_or_else(|| malformed(variable, "holds characters that no key has"))?;
         }
-        if let Some(variable) = self.headers_variable() {
+        // On Vertex AI the variable is Anthropic's, and so is meant only for Claude.
+        let takes_variable = self.cloud() != Some(Cloud::Vertex) || endpoint.api == Api::Messages;
+        if let Some(variable) = self.headers_variable().filter(|_| takes_variable) {
             for (index, line) in self.env.headers(variable).into_iter().enumerate() {
                 // The line may hold a secret, so the message gives only its number.
                 let problem =

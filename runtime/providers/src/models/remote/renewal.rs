@@ -1,6 +1,7 @@
 //! Sends a request again, with a new credential, when the provider has refused the old one.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use tokio::time::Instant;
@@ -12,6 +13,9 @@ use crate::DeltaSink;
 use crate::api::stream::FailedAttempt;
 use crate::api_error::{ApiError, ErrorKind};
 use crate::credentials::{CachedCredential, Secret};
+
+/// How far the provider's clock may be ahead of this machine's.
+const CLOCK_SKEW: Duration = Duration::from_secs(30);
 
 impl RemoteModel {
     /// The fetched credential for the next request, if the model uses one.
@@ -55,6 +59,10 @@ impl RemoteModel {
                 }
                 // The attempt's cost must be journalled, so the retry is left to the supervisor.
                 Ok(Some(_)) => failed.error.kind = ErrorKind::Unusable,
+                // A source with a cache of its own gives a new credential only after the expiry.
+                Ok(None) if is_about_to_expire(&cached) => {
+                    failed.error.kind = ErrorKind::CredentialsUnavailable;
+                }
                 Ok(None) => {}
                 Err(error) => failed.error = error,
             }
@@ -68,4 +76,9 @@ impl RemoteModel {
 fn is_refusal(error: &ApiError, secret: &Secret) -> bool {
     let is_forbidden = error.kind == ErrorKind::Denied && error.status == Some(403);
     error.kind == ErrorKind::BadKey || (is_forbidden && matches!(secret, Secret::Key(_)))
+}
+
+fn is_about_to_expire(cached: &CachedCredential) -> bool {
+    let now = SystemTime::now();
+    cached.credential.expires_at.is_some_and(|expiry| (now..now + CLOCK_SKEW).contains(&expiry))
 }
