@@ -65,6 +65,10 @@ fn a_dated_version_chooses_the_older_form_of_url() {
 
 #[test]
 fn a_missing_key_is_named() {
-    let failed = world().exec(&["-m", "azure/prod", "go"], []).expect(2);
+    let world = world();
+    let mut exec = world.exec_command(&["-m", "azure/prod", "go"]);
+    // The machine may have a managed identity or the Azure CLI.
+    exec.env("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential");
+    let failed = RunningProcess::start(&mut exec).wait().expect(2);
     assert_has!(failed.stderr, "no API key for azure; set AZURE_OPENAI_API_KEY");
 }

@@ -184,6 +184,8 @@ fn models_lists_the_presets_and_the_users_own_with_their_prices_and_keys() {
     );
     let list = |format| {
         let mut models = world.troupe_without_keys(&["models", "-o", format]);
+        // The machine may have a managed identity or the Azure CLI.
+        models.env("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential");
         RunningProcess::start(models.envs([KEY, ("TROUPE_POLICY", "policy.toml")])).wait().expect(0)
     };
     let all = list("json").json();

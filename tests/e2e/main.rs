@@ -32,6 +32,7 @@ mod history;
 mod hooks;
 mod instructions;
 mod jobs;
+mod logins;
 mod mcp;
 mod network;
 mod on_demand;

@@ -28,6 +28,11 @@ fn our_name(key: &str, entry: &Value) -> Option<String> {
     let endpoint = if id.starts_with("openai.") { "bedrock_mantle" } else { "bedrock_converse" };
     let provider = match entry["litellm_provider"].as_str()? {
         name if name == endpoint && is_claude_or_gpt && !id.contains('/') => "bedrock",
+        "vertex_ai" | "vertex_ai-anthropic_models" | "vertex_ai-language-models"
+            if id.starts_with("claude-") || id.starts_with("gemini-") =>
+        {
+            "vertex"
+        }
         name @ ("anthropic" | "openai" | "openrouter" | "gemini" | "deepseek" | "moonshot"
         | "zai") => name,
         _ => return None,

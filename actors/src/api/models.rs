@@ -68,7 +68,7 @@ pub(super) fn list(services: &Services) -> Vec<KnownModel> {
 
     let mut models = Vec::new();
     for name in catalog.known_models() {
-        let profile = config.profile(&name);
+        let profile = catalog.profile(&name);
         let policy_check = match name.model() {
             "*" => policy.check_provider(name.provider(), catalog.model_base_url(&name).as_deref()),
             _ => services.check_model(&name),

@@ -239,6 +239,7 @@ fn set_model<'a>(span: &'a mut OpenSpan, state: &State) -> &'a mut OpenSpan {
         "bedrock" => "aws.bedrock",
         "gemini" => "gcp.gemini",
         "moonshot" => "moonshot_ai",
+        "vertex" => "gcp.vertex_ai",
         other => other,
     };
     span.set(PROVIDER, provider).set(MODEL, setup.model.model())

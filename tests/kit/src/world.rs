@@ -52,8 +52,8 @@ impl World {
 
         command.args(args).current_dir(&self.project).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.home);
-        command.env("AWS_EC2_METADATA_DISABLED", "true");
-        for name in ["ANTHROPIC", "BEDROCK", "AZURE"] {
+        command.env("AWS_EC2_METADATA_DISABLED", "true").env("NO_GCE_CHECK", "true");
+        for name in ["ANTHROPIC", "BEDROCK", "AZURE", "VERTEX"] {
             command.env(format!("{name}_BASE_URL"), &self.server.url);
         }
 

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use troupe_config::Config;
 use troupe_core::model::Profile;
 use troupe_core::{Digest, Effort, ModelName, RequestPrefix, ToolMode};
 use troupe_providers::{Catalog, Model};
@@ -43,8 +42,8 @@ struct ModelKey {
 }
 
 impl ModelCache {
-    pub(super) fn profile(&self, config: &Config, model: &ModelName) -> Arc<Profile> {
-        self.profiles.entry(model.clone()).or_insert_with(|| config.profile(model).into()).clone()
+    pub(super) fn profile(&self, catalog: &Catalog, model: &ModelName) -> Arc<Profile> {
+        self.profiles.entry(model.clone()).or_insert_with(|| catalog.profile(model).into()).clone()
     }
 }
 
@@ -63,7 +62,7 @@ impl ResolvedModel {
             None => services.catalog.default_model()?,
         };
         let name = Catalog::with_absolute_path(name, &services.scripted_model_folder);
-        let profile = services.models.profile(config, &name);
+        let profile = services.models.profile(&services.catalog, &name);
 
         // A session never gains a tool that its agent type was denied.
         let mut overrides = overrides.clone();

@@ -66,7 +66,7 @@ impl RouterCandidates {
         model: &ModelName,
         stored: Option<&RequestPrefix>,
     ) -> Result<Arc<ResolvedModel>, Error> {
-        let profile = services.models.profile(&services.config, model);
+        let profile = services.models.profile(&services.catalog, model);
         let options = SessionOptions {
             effort: self.effort.filter(|&effort| accepts_effort(&profile, effort)),
             tool_mode: self.tool_mode.or(stored.map(|stored| stored.tool_mode)),

@@ -33,6 +33,9 @@ fn model_json(model: &KnownModel) -> Value {
         KeyState::Present(variable) => ("present", Some(variable)),
         KeyState::Missing(variable) => ("missing", Some(variable)),
         KeyState::AwsCredentials => ("aws_credentials", None),
+        KeyState::Command => ("command", None),
+        KeyState::EntraIdentity => ("entra_identity", None),
+        KeyState::GoogleCredentials => ("google_credentials", None),
         _ => ("not_needed", None),
     };
     json!({
@@ -65,6 +68,9 @@ fn print_table(models: &[KnownModel]) -> io::Result<()> {
             KeyState::Present(_) => (PLAIN, "present".into()),
             KeyState::Missing(variable) => (FAINT, format!("set {variable}")),
             KeyState::AwsCredentials => (PLAIN, "your AWS credentials, if any".into()),
+            KeyState::Command => (PLAIN, "from its command".into()),
+            KeyState::EntraIdentity => (PLAIN, "your Entra identity".into()),
+            KeyState::GoogleCredentials => (PLAIN, "your Google credentials, if any".into()),
             _ => (PLAIN, "not needed".into()),
         };
         let (style, key) =

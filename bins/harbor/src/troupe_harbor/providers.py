@@ -45,6 +45,15 @@ PRESETS = {
         ),
         other_credentials=("AZURE_OPENAI_AD_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY"),
     ),
+    "vertex": Preset(
+        "VERTEX_ACCESS_TOKEN",
+        settings=(
+            "ANTHROPIC_VERTEX_PROJECT_ID",
+            "CLOUD_ML_REGION",
+            "GOOGLE_CLOUD_LOCATION",
+            "GOOGLE_CLOUD_PROJECT",
+        ),
+    ),
     "ollama": Preset("OLLAMA_API_KEY"),
     "llamacpp": Preset("LLAMA_API_KEY"),
 }

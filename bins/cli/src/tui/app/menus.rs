@@ -55,8 +55,9 @@ const FILTER_ONLY: TypingMode<Action> = TypingMode::Filter(|_| None);
 /// Lists the current model, then the models whose keys are set, then the other usable models.
 pub(super) fn models(mut models: Vec<KnownModel>, current: &ModelName) -> Menu<Action> {
     models.retain(KnownModel::is_usable);
-    models
-        .sort_by_key(|model| (model.name != *current, !matches!(model.key, KeyState::Present(_))));
+    models.sort_by_key(|model| {
+        (model.name != *current, !matches!(model.key, KeyState::Present(_) | KeyState::Command))
+    });
 
     let mut items = Vec::new();
     if models.first().is_none_or(|model| model.name != *current) {
