@@ -20,6 +20,7 @@ mod skill;
 mod task;
 mod todo_write;
 mod tool_search;
+mod web_search;
 
 use crate::toolbox::Toolbox;
 
@@ -39,6 +40,7 @@ impl Default for Toolbox {
             .with_builtin(task::Task)
             .with_builtin(tool_search::ToolSearch)
             .with_builtin(fetch_url::FetchUrl)
+            .with_builtin(web_search::WebSearch)
             .with_builtin(skill::Skill)
             .with_builtin(ask_user::AskUser)
     }

@@ -90,19 +90,31 @@ impl ExpectedUrls {
                 .any(|(files, is_sub_agent)| user_named_host(files, *is_sub_agent, host))
     }
 
-    /// Whether a page that was fetched earlier linked to `url`.
+    /// Whether an earlier page or search linked to `url`.
     pub(crate) fn is_linked(&self, url: &Url) -> bool {
         std::fs::read(&self.links_file).is_ok_and(|lines| lines.contains_str(line_for(url)))
     }
 
     /// Stores the `links` found in the response to `requested`.
     pub(crate) fn add_links(&self, requested: &Url, links: &[Url]) -> io::Result<()> {
+        let was_chosen_by_model = !self.is_linked(requested);
+        self.store(links.iter().filter(|link| !was_chosen_by_model || !is_echo(requested, link)))
+    }
+
+    /// Stores the `links` that a search for `query` found, except those to a host that the model
+    /// put in the query. `site:HOST` only narrows a search, so it does not count.
+    pub(crate) fn add_search_results(&self, query: &str, links: &[Url]) -> io::Result<()> {
+        let words = query.split_whitespace().filter(|word| !word.starts_with("site:"));
+        let query = decode_request(Vec::from_iter(words).join(" "));
+        self.store(links.iter().filter(|link| !query.contains(link.host_str().unwrap_or_default())))
+    }
+
+    fn store<'a>(&self, links: impl Iterator<Item = &'a Url>) -> io::Result<()> {
         let known = std::fs::read(&self.links_file).unwrap_or_default();
         let mut known = HashSet::<_>::from_iter(known.lines_with_terminator().map(<[u8]>::to_vec));
-        let was_chosen_by_model = !known.contains(line_for(requested).as_bytes());
 
         let mut lines = Vec::new();
-        for link in links.iter().filter(|link| !was_chosen_by_model || !is_echo(requested, link)) {
+        for link in links {
             let line = line_for(link).into_bytes();
             if known.insert(line.clone()) {
                 lines.extend(line);
@@ -173,12 +185,17 @@ fn is_echo(requested: &Url, link: &Url) -> bool {
         return false;
     };
 
-    let mut request = format!("{}?{}", requested.path(), requested.query().unwrap_or_default());
+    let request = format!("{}?{}", requested.path(), requested.query().unwrap_or_default());
+    decode_request(request).contains(host)
+}
+
+/// The text of a request as a server may read it, in lower case.
+fn decode_request(mut request: String) -> String {
     // A server may decode a parameter more than once.
     for _ in 0..3 {
         request = percent_decode_str(&request).decode_utf8_lossy().into_owned();
     }
-    request.to_lowercase().contains(host)
+    request.to_lowercase()
 }
 
 /// The line that stands for `url` in the links file.

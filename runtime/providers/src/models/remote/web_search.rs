@@ -1,0 +1,42 @@
+//! Has a model's provider search the web, in a request of its own.
+
+use reqwest::Method;
+use serde_json::Value;
+use troupe_core::Failure;
+use troupe_core::model::Api;
+
+use super::RemoteModel;
+use crate::api::web_search::{SearchResponse, decode, encode};
+use crate::web_search::{PageAccess, SearchAnswer, read_body};
+
+/// What Anthropic and OpenAI both charge for one search, besides its tokens.
+const SEARCH_FEE_USD: f64 = 0.01;
+
+impl RemoteModel {
+    /// Whether the model's API has a tool for searching the web.
+    pub(crate) fn can_search(&self) -> bool {
+        matches!(self.api, Api::Messages | Api::Responses) && !self.uses_event_stream
+    }
+
+    pub(crate) async fn search(
+        &self,
+        query: &str,
+        access: PageAccess,
+    ) -> Result<SearchAnswer, Failure> {
+        let body = Value::from(encode(self.api, self.name.model(), &self.profile, query, access));
+        let (mut response, _) =
+            self.send_http(Method::POST, &self.url, body.to_string().into(), &[]).await?;
+        if !response.status().is_success() {
+            return Err(self.read_error(response).await.into());
+        }
+
+        let body = serde_json::from_slice(&read_body(&mut response).await?).unwrap_or_default();
+        let SearchResponse { results, usage, billed_searches, cost_usd } = decode(self.api, &body);
+        let fees = SEARCH_FEE_USD * billed_searches as f64;
+        let cost_usd = cost_usd.or(self.cost(usage).map(|for_tokens| for_tokens + fees));
+        match results {
+            Ok(results) => Ok(SearchAnswer { results, usage, cost_usd }),
+            Err(error) => Err(Failure::from(error).with_usage(usage, cost_usd)),
+        }
+    }
+}
