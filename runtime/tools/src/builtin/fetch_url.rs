@@ -13,6 +13,8 @@ use troupe_permissions::PermissionRequest;
 use troupe_process::deadline::timeout;
 use troupe_process::resources::{WorkKind, retry_blocking};
 
+use crate::documents::{looks_binary, pdf};
+use crate::editing::MAX_FILE_BYTES;
 use crate::error::ToolError;
 use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 use crate::web::expected_urls::{ExpectedUrls, links_in};
@@ -53,8 +55,16 @@ impl Tool for FetchUrl {
         let Page { content_type, bytes, is_cut, url } = fetched.ok_or(ToolError::Cancelled)??;
         let summary = format!("{} bytes from {}", bytes.len(), url.host_str().unwrap_or_default());
 
+        let pdf_text = if is_pdf(&bytes, content_type.as_ref()) {
+            Some(Box::pin(read_pdf(&bytes, is_cut, &url, &context)).await?)
+        } else {
+            None
+        };
         let convert = move |context: &Context| {
-            let text = to_text(&bytes, content_type.as_ref(), &url, context)?;
+            let text = match pdf_text {
+                Some(text) => text,
+                None => to_text(&bytes, content_type.as_ref(), &url, context)?,
+            };
             // If the links cannot be stored, following one of them just needs an approval.
             let _ = expected.add_links(&url, &links_in(&text, &url));
             Ok(text)
@@ -125,14 +135,19 @@ async fn send(request: RequestBuilder, url: &Url, proxies: &Proxies) -> Result<F
     }
 
     let content_type = header(CONTENT_TYPE).and_then(|content_type| content_type.parse().ok());
+    // A part of a PDF is of no use, so it has the limit of a file.
+    let limit_for = |bytes: &[u8]| {
+        if is_pdf(bytes, Option::as_ref(&content_type)) { MAX_FILE_BYTES } else { MAX_BYTES }
+    };
     let mut bytes = Vec::new();
-    while bytes.len() <= MAX_BYTES
+    while bytes.len() <= limit_for(&bytes)
         && let Some(chunk) = response.chunk().await.map_err(|error| failed(url, &error))?
     {
         bytes.extend(chunk);
     }
-    let is_cut = bytes.len() > MAX_BYTES;
-    bytes.truncate(MAX_BYTES);
+    let limit = limit_for(&bytes);
+    let is_cut = bytes.len() > limit;
+    bytes.truncate(limit);
     Ok(Fetched::Page(Page { url: url.clone(), content_type, bytes, is_cut }))
 }
 
@@ -261,6 +276,25 @@ fn failed(url: &Url, error: &(dyn std::error::Error + 'static)) -> ToolError {
     ToolError::Failed(format!("{url} could not be fetched: {cause}."))
 }
 
+fn is_pdf(bytes: &[u8], content_type: Option<&Mime>) -> bool {
+    pdf::is_pdf(bytes, content_type.map(Mime::essence_str) == Some("application/pdf"))
+}
+
+async fn read_pdf(
+    bytes: &[u8],
+    is_cut: bool,
+    url: &Url,
+    context: &Context,
+) -> Result<String, ToolError> {
+    if is_cut {
+        let limit = MAX_FILE_BYTES >> 20;
+        return Err(ToolError::Failed(format!("{url} is a PDF over the limit of {limit} MiB.")));
+    }
+    let reading = pdf::read_text(bytes, &context.workspace.host_env.resources, |_| false);
+    let text = context.cancel.run_until_cancelled(reading).await.ok_or(ToolError::Cancelled)?;
+    text.map_err(|error| ToolError::Failed(format!("{url} {error}.")))
+}
+
 fn to_text(
     bytes: &[u8],
     content_type: Option<&Mime>,
@@ -273,7 +307,7 @@ fn to_text(
     let (page, ..) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
     match content_type.map(Mime::essence_str) {
         content_type
-            if content_type == Some("application/pdf")
+            if (encoding.is_none() && looks_binary(bytes))
                 || text::head(&page, 2000).contains('\0') =>
         {
             Err(ToolError::Failed(format!(

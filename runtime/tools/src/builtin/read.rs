@@ -1,6 +1,7 @@
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _};
+use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use troupe_core::{Digest, FileVersion, Image, text};
 use troupe_process::resources::{WorkKind, retry_blocking};
 
+use crate::documents::{SAMPLE_BYTES, looks_binary, notebook, pdf};
 use crate::editing::{MAX_FILE_BYTES, read_whole, regular_file};
 use crate::error::ToolError;
 use crate::images::{self, PreparedImage};
@@ -34,6 +36,16 @@ pub(super) struct Input {
     line_numbers: bool,
 }
 
+impl Input {
+    fn first_line(&self) -> usize {
+        self.offset.unwrap_or(1).max(1)
+    }
+
+    fn max_lines(&self) -> usize {
+        self.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX)
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(with = "String")]
@@ -52,9 +64,17 @@ impl Tool for Read {
 
     async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<Content>, ToolError> {
         permission::require_read(&context, Some(&input.file_path)).await?;
-        let work =
-            move |context: &Context| retry_blocking(&context.cancel, || read(&input, context));
-        context.run_blocking(WorkKind::FileTool, work).await
+        let input = Arc::new(input);
+        let work = {
+            let input = input.clone();
+            move |context: &Context| retry_blocking(&context.cancel, || read(&input, context))
+        };
+        match context.clone().run_blocking(WorkKind::FileTool, work).await? {
+            OpenedFile::Finished(output) => Ok(output),
+            OpenedFile::Pdf(bytes, seen) => {
+                Ok(ToolOutput { seen, ..Box::pin(read_pdf(bytes, input, context)).await? })
+            }
+        }
     }
 
     fn render(content: Content) -> String {
@@ -66,19 +86,84 @@ impl Tool for Read {
     }
 }
 
-fn read(input: &Input, context: &Context) -> Result<ToolOutput<Content>, ToolError> {
+enum OpenedFile {
+    Finished(ToolOutput<Content>),
+    /// The bytes of a PDF, which another process turns into text.
+    Pdf(Vec<u8>, Vec<FileVersion>),
+}
+
+fn read(input: &Input, context: &Context) -> Result<OpenedFile, ToolError> {
     let name = &input.file_path;
     let path = context.workspace.resolve(name)?;
+    let is_named_pdf =
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pdf"));
     if regular_file(&path, name)?.len() > MAX_FILE_BYTES as u64 {
-        return read_text(File::open(&path).map_err(ToolError::at(name))?, input, context);
+        let file = File::open(&path).map_err(ToolError::at(name))?;
+        let mut file = BufReader::with_capacity(SAMPLE_BYTES, file);
+        let sample = file.fill_buf().map_err(ToolError::at(name))?;
+        if pdf::is_pdf(sample, is_named_pdf) {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(ToolError::Failed(format!(
+                "{name} is a PDF over the limit of {limit} MiB."
+            )));
+        }
+        if looks_binary(sample) {
+            return Err(binary_file(name));
+        }
+        return read_text(file, input, context).map(OpenedFile::Finished);
     }
 
     let bytes = read_whole(&path, name)?;
     if let Some(format) = images::detect_format(&bytes) {
-        return read_image(bytes, format, name, context);
+        return read_image(bytes, format, name, context).map(OpenedFile::Finished);
     }
-    let seen = vec![FileVersion { path, digest: Digest::of(&bytes) }];
-    Ok(ToolOutput { seen, ..read_text(bytes.as_slice(), input, context)? })
+    let seen = vec![FileVersion { path: path.clone(), digest: Digest::of(&bytes) }];
+    if pdf::is_pdf(&bytes, is_named_pdf) {
+        return Ok(OpenedFile::Pdf(bytes, seen));
+    }
+    if looks_binary(&bytes) {
+        return Err(binary_file(name));
+    }
+
+    // A Script that reads a whole notebook may parse or copy it, so it gets the JSON.
+    let is_whole = input.offset.is_none() && input.limit.is_none() && !input.line_numbers;
+    let wants_json = is_whole && context.returns_to_script();
+    let listing = if wants_json { None } else { notebook::listing_of(&path, &bytes) };
+    let text = listing.as_ref().map_or(bytes.as_slice(), String::as_bytes);
+    Ok(OpenedFile::Finished(ToolOutput { seen, ..read_text(text, input, context)? }))
+}
+
+fn binary_file(name: &str) -> ToolError {
+    ToolError::Failed(format!("{name} is a binary file, not text or an image."))
+}
+
+async fn read_pdf(
+    bytes: Vec<u8>,
+    input: Arc<Input>,
+    context: Context,
+) -> Result<ToolOutput<Content>, ToolError> {
+    // The pages after the lines that can be shown are not parsed.
+    let is_for_model = !context.returns_to_script();
+    let max_chars = if is_for_model { 2 * context.workspace.output_chars } else { usize::MAX };
+    let skipped_lines = input.first_line() - 1;
+    let last_line = skipped_lines.saturating_add(input.max_lines());
+    let mut line_count = 0;
+    let mut chars = 0;
+    let is_enough = move |line: &str| {
+        line_count += 1;
+        // One more line is read after the page is full, so that the page ends with a cut.
+        let was_full = chars > max_chars;
+        if line_count > skipped_lines {
+            chars += line.chars().take(LINE_CHARS).count();
+        }
+        was_full || line_count >= last_line
+    };
+
+    let reading = pdf::read_text(&bytes, &context.workspace.host_env.resources, is_enough);
+    let text = context.cancel.run_until_cancelled(reading).await.ok_or(ToolError::Cancelled)?;
+    let text = text.map_err(|error| ToolError::Failed(format!("{} {error}.", input.file_path)))?;
+    let page = move |context: &Context| read_text(text.as_bytes(), &input, context);
+    context.run_blocking(WorkKind::FileTool, page).await
 }
 
 fn read_image(
@@ -105,11 +190,10 @@ fn read_text(
     let name = &input.file_path;
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes);
     let mut reader = BufReader::new(decoded);
-    let first = input.offset.unwrap_or(1).max(1);
+    let first = input.first_line();
     skip_to_line(&mut reader, first, name, context)?;
 
     let is_for_model = !context.returns_to_script();
-    let max_lines = input.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
     let max_line_chars = LINE_CHARS.min(context.workspace.output_chars);
     // A character takes up to four bytes.
     let max_line_bytes = if is_for_model { 4 * (max_line_chars + 1) } else { MAX_FILE_BYTES + 1 };
@@ -118,7 +202,7 @@ fn read_text(
     let mut page_chars = 0;
     let mut line_count = 0;
     let mut bytes = Vec::new();
-    for number in (first..).take(max_lines) {
+    for number in (first..).take(input.max_lines()) {
         bytes.clear();
         reader
             .by_ref()
@@ -129,9 +213,7 @@ fn read_text(
             break;
         }
         if line_count < BINARY_CHECK_LINES && bytes.contains(&0) {
-            return Err(ToolError::Failed(format!(
-                "{name} is a binary file, not text or an image."
-            )));
+            return Err(binary_file(name));
         }
 
         let mut line = String::from_utf8_lossy(&bytes);
