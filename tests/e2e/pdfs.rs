@@ -74,6 +74,15 @@ fn a_pdf_is_read_as_words_lines_and_pages() {
 }
 
 #[test]
+fn a_short_line_on_the_baseline_is_an_underscore() {
+    let world = world();
+    let with_line = |y| format!("(size) Tj ET 68.4 {y} m 71.4 {y} l S BT 72 700 Td (t) Tj");
+    world.write("tex.pdf", pdf(&[&with_line(700.2), &with_line(690.0)]));
+    let results = world.results("read-only", [read("tex.pdf")]);
+    assert_eq!(results, ["[page 1 of 2]\nsize_t\n[page 2 of 2]\nsize t\n"]);
+}
+
+#[test]
 fn a_long_pdf_says_where_to_go_on() {
     let world = world();
     world.configure("limits.output_chars = 100");

@@ -2,10 +2,12 @@
 //!
 //! The glyphs are taken in the order in which they are drawn, which keeps columns apart.
 
+use std::ops::Range;
+
 use hayro_interpret::font::{Glyph, GlyphRun, PositionedGlyph};
 use hayro_interpret::hayro_cmap::{BfString, WritingMode};
 use hayro_interpret::hayro_syntax::page::Page;
-use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Vec2};
+use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Shape, Vec2};
 use hayro_interpret::{
     BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
     InterpreterCache, InterpreterSettings, RectExt, SoftMask, interpret_page,
@@ -21,6 +23,9 @@ const LINE_GAP: f64 = 0.6;
 const PARAGRAPH_GAP: f64 = 1.7;
 /// Text that is drawn again this close to itself is an outline, a shadow or a bold face.
 const OVERPRINT_DISTANCE: f64 = 0.08;
+const UNDERSCORE_WIDTH: Range<f64> = 0.2..0.7;
+/// How far from the baseline any part of an underscore may be.
+const UNDERSCORE_HEIGHT: f64 = 0.07;
 
 /// What one page holds.
 pub(super) enum PageContent {
@@ -176,7 +181,20 @@ impl<'a> Device<'a> for TextCollector {
         }
     }
 
-    fn draw_path(&mut self, _: &BezPath, _: DrawProps<'a>, _: &DrawMode) {}
+    /// TeX draws an underscore as a short line, without which `size_t` would be two words.
+    fn draw_path(&mut self, path: &BezPath, props: DrawProps<'a>, _: &DrawMode) {
+        let Some(last) = self.last_glyph else { return };
+        let bounds = props.transform.transform_rect_bbox(path.bounding_box());
+        let baseline = last.end.y;
+        let height = (bounds.y0 - baseline).abs().max((bounds.y1 - baseline).abs());
+        let is_underscore = height < UNDERSCORE_HEIGHT * last.em
+            && UNDERSCORE_WIDTH.contains(&(bounds.width() / last.em))
+            && (bounds.x0 - last.end.x).abs() < last.em;
+        if is_underscore {
+            let [start, end] = [bounds.x0, bounds.x1].map(|x| Point::new(x, baseline));
+            self.add_glyph("_", GlyphPlace { start, end, ..last });
+        }
+    }
 
     fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {}
 
