@@ -194,13 +194,10 @@ fn a_killed_parent_resumes_its_children_and_nothing_is_done_twice() {
 fn definitions_written_for_claude_code_are_used_and_never_widened() {
     let world = world();
     let definitions = [
-        (
-            "../home/.claude/agents/quick.md",
-            "model: haiku\ntools: Read, WebSearch, Bash(git diff:*)",
-        ),
+        ("../home/.claude/agents/quick.md", "model: haiku\ntools: Read, LSP, Bash(git diff:*)"),
         (".claude/agents/team/careful.md", "model: inherit\ndisallowedTools: [Write, Edit, Agent]"),
         (".claude/agents/planner.md", "model: sonnet[1m]\npermissionMode: plan\ntools: Grep Bash"),
-        (".claude/agents/none.md", "tools: WebSearch"),
+        (".claude/agents/none.md", "tools: NotebookEdit"),
     ];
     for (path, fields) in definitions {
         world.write(path, format!("---\n{fields}\ncolor: red\n---\nBody"));

@@ -202,7 +202,7 @@ fn what_cannot_be_carried_over_is_listed_and_costs_only_itself() {
     let world = world();
     let settings = json!({
         "permissions": {
-            "deny": ["Bash(run_in_background:true)", 7, "WebSearch", "Read(private)"],
+            "deny": ["Bash(run_in_background:true)", 7, "LSP", "Read(private)"],
             "allow": ["Bash(make && make install)"],
             "defaultMode": "acceptEdits",
         },
@@ -215,19 +215,13 @@ fn what_cannot_be_carried_over_is_listed_and_costs_only_itself() {
     world.write(SETTINGS, settings.to_string());
     for listing in [world.run(&["trust"]).expect(0).stdout, world.run(&["doctor"]).stdout] {
         let listing = Vec::from_iter(listing.split_whitespace()).join(" ");
-        assert_has!(
-            listing,
-            "run_in_background",
-            "WebSearch",
-            "make && make install",
-            "defaultMode"
-        );
+        assert_has!(listing, "run_in_background", "LSP", "make && make install", "defaultMode");
         assert_has!(listing, "PermissionRequest", "`a(`", "`prompt`");
     }
 
     let run = world.exec(&["--tool-mode", "both", "go"], [read("private"), done()]).expect(0);
     assert_has!(run.stderr, "run_in_background", "some hooks", "Read(private)");
-    assert!(world.path("ran").exists() && !run.stderr.contains("WebSearch"));
+    assert!(world.path("ran").exists() && !run.stderr.contains("LSP"));
 }
 
 #[test]

@@ -34,8 +34,10 @@ mod instructions;
 mod jobs;
 mod mcp;
 mod network;
+mod notebooks;
 mod on_demand;
 mod outages;
+mod pdfs;
 mod permissions;
 mod piped_input;
 mod policy;
@@ -69,6 +71,7 @@ mod telemetry;
 mod trust;
 mod tui;
 mod undo;
+mod web_search;
 mod workers;
 mod worktrees;
 

@@ -106,6 +106,6 @@ fn a_search_that_finds_nothing_names_what_there_is_but_for_what_is_denied() {
     world.configure("permissions.deny = ['Skill']");
     assert_eq!(
         world.call("ToolSearch", json!({"query": "weather"})),
-        "Nothing fits. There are: FetchUrl, AskUser."
+        "Nothing fits. There are: FetchUrl, WebSearch, AskUser."
     );
 }

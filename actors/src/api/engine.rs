@@ -13,8 +13,8 @@ use crate::base::EngineError;
 /// Whether `main` has called [`serve_if_script_worker`], so that this executable can be a worker.
 static HAS_WORKER_ENTRY: AtomicBool = AtomicBool::new(false);
 
-/// Returns at once, unless this process was started as a Script worker or to export telemetry. Then
-/// it serves until its parent is gone, and exits. Call it first in `main`, before any thread or Tokio
+/// Returns at once, unless this process was started as a Script worker, to export telemetry or to
+/// read a PDF. Then it does that work, and exits. Call it first in `main`, before any thread or Tokio
 /// runtime is started.
 ///
 /// ```no_run
@@ -32,6 +32,7 @@ static HAS_WORKER_ENTRY: AtomicBool = AtomicBool::new(false);
 pub fn serve_if_script_worker() {
     troupe_sandbox::serve_if_worker();
     troupe_telemetry::serve_if_exporter();
+    troupe_tools::serve_if_pdf_reader();
     HAS_WORKER_ENTRY.store(true, Ordering::Relaxed);
 }
 

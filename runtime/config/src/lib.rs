@@ -15,6 +15,7 @@ mod provider;
 mod routing_tests;
 mod script;
 pub mod secret_variables;
+mod web_search;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -31,6 +32,7 @@ pub use self::layers::{ConfigError, ConfigLayer, LineError, parse_toml};
 pub use self::pass_rates::PassRates;
 pub use self::provider::ProviderConfig;
 pub use self::script::{ScriptConfig, ScriptEngine};
+pub use self::web_search::{SearchService, WebSearchConfig};
 
 /// Every setting. Unknown keys are errors.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -59,6 +61,8 @@ pub struct Config {
     pub script: ScriptConfig,
     /// How worktrees are made.
     pub worktree: WorktreeConfig,
+    /// Where `WebSearch` sends its queries.
+    pub web_search: WebSearchConfig,
     /// What `-m auto` chooses among.
     pub router: RouterConfig,
     /// The user's own providers, and changes to the presets.

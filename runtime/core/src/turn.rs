@@ -79,6 +79,7 @@ pub fn needs_event(event: &Event) -> bool {
         | Event::Stored { .. }
         | Event::Tick { .. }
         | Event::Todos { .. }
+        | Event::ToolSpent { .. }
         | Event::Warning { .. } => false,
         _ => true,
     }

@@ -20,6 +20,7 @@ use crate::models::custom::{self, CustomModel, Provider, RespondFn};
 use crate::models::remote::RemoteModel;
 use crate::models::remote::probe::{self, ProbeResult};
 use crate::models::scripted::ScriptedModel;
+use crate::web_search::WebSearcher;
 
 const SCRIPTED: &str = "scripted";
 /// Stands for any model of a provider whose models are not known.
@@ -83,6 +84,7 @@ impl Catalog {
         let mut configured = self.config.providers.values();
         PRESETS.iter().any(|preset| preset.key_variables().any(|variable| variable == name))
             || configured.any(|provider| provider.api_key_env.as_deref() == Some(name))
+            || self.config.web_search.key_variable() == Some(name)
     }
 
     /// The API keys and the user's credential headers. AWS credentials are added once a model that
@@ -167,6 +169,12 @@ impl Catalog {
             return Ok(Arc::new(ScriptedModel::load(name.model().as_ref())?));
         }
         Ok(Arc::new(self.remote_model(name)?))
+    }
+
+    /// The web search of the sessions whose model is called `name`. Nothing is sent yet.
+    pub fn web_searcher(&self, name: &ModelName) -> WebSearcher {
+        let model = self.is_remote(name.provider()).then(|| self.remote_model(name).ok()).flatten();
+        WebSearcher::new(&self.config.web_search, model, &self.env, &self.http, self.secrets())
     }
 
     /// The presets' models and the user's own, ordered by provider. A provider with no known model

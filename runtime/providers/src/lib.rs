@@ -15,6 +15,7 @@ mod hosts;
 mod http;
 mod model;
 mod models;
+mod web_search;
 
 pub use api::stream::decode_stream;
 pub use catalog::Catalog;
@@ -23,3 +24,4 @@ pub use hosts::KeyState;
 pub use model::{AttemptFuture, Conversation, Delta, DeltaSink, Model};
 pub use models::custom::{Provider, Request};
 pub use models::remote::probe::ProbeResult;
+pub use web_search::{PageAccess, SearchAnswer, SearchResult, WebSearcher};

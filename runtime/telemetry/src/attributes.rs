@@ -28,6 +28,7 @@ pub(crate) const ERROR: &str = "error.type";
 pub(crate) const COST: &str = "troupe.cost_usd";
 pub(crate) const PURPOSE: &str = "troupe.request.purpose";
 pub(crate) const RENEWAL: &str = "cache_renewal";
+pub(crate) const FOR_TOOL: &str = "tool";
 pub(crate) const FLEET: &str = "troupe.fleet.id";
 
 /// A type that can be an attribute's value.

@@ -11,8 +11,8 @@ use troupe_view::{CallView, SessionView, ViewChange};
 
 use crate::attributes::{
     AGENT, CACHE_CREATION, CACHE_READ, CALL, CHAT, CONVERSATION, COST, EXECUTE_TOOL,
-    FINISH_REASONS, FLEET, INPUT_TOKENS, INVOKE_AGENT, MODEL, OUTPUT_TOKENS, PROVIDER, PURPOSE,
-    RENEWAL, TOOL,
+    FINISH_REASONS, FLEET, FOR_TOOL, INPUT_TOKENS, INVOKE_AGENT, MODEL, OUTPUT_TOKENS, PROVIDER,
+    PURPOSE, RENEWAL, TOOL,
 };
 use crate::otlp::SpanContext;
 use crate::span::{ChildKey, OpenSpan, SpanSink, serialized_name};
@@ -149,12 +149,16 @@ impl SessionSpans {
     }
 
     fn end_request(&mut self, event: &Event, spent: Spend, state: &State, at: Timestamp) {
-        // A cache renewal has a single record, which may come while another request is under way.
-        let is_renewal = matches!(event, Event::CacheRenewed { .. });
-        let started = if is_renewal { None } else { self.request.take() };
+        // These have a single record, which may come while another request is under way.
+        let purpose = match event {
+            Event::CacheRenewed { .. } => Some(RENEWAL),
+            Event::ToolSpent { .. } => Some(FOR_TOOL),
+            _ => None,
+        };
+        let started = if purpose.is_some() { None } else { self.request.take() };
         let mut span = started.unwrap_or_else(|| self.start_chat_span(state, at));
-        if is_renewal {
-            span.set(PURPOSE, RENEWAL);
+        if let Some(purpose) = purpose {
+            span.set(PURPOSE, purpose);
         }
 
         let Spend { usage, cost_usd, .. } = spent;

@@ -11,6 +11,7 @@
 //! | `search`, `web` | Walking folders and ranking tools; fetched pages |
 //! | `toolbox` | The [`Tool`] trait, and the path of a call through hooks and permissions |
 //! | `patch`, `schema` | Parsing and applying patches; JSON Schema and TypeScript for tools |
+//! | `documents` | PDFs and notebooks as text, and changes to that text |
 //! | `editing` | Changing files safely, and undoing changes |
 //! | `workspace` | The state that one session's calls share |
 //! | `changes`, `mcp` | Snapshots of the project; the interface to MCP servers |
@@ -25,6 +26,7 @@ mod builtin;
 pub mod changes;
 mod commands;
 pub mod context_notes;
+mod documents;
 mod editing;
 mod error;
 mod host_env;
@@ -41,6 +43,8 @@ mod web;
 mod workspace;
 
 pub use commands::{CheckFailed, OutputCapture, SandboxSelfTest, UserCommand};
+pub use documents::notebook::show_notebooks_in;
+pub use documents::pdf::serve_if_pdf_reader;
 pub use editing::{RewindPlan, diff_of_plan};
 pub use error::ToolError;
 pub use host_env::{HostEnv, wipe_variable};

@@ -66,7 +66,8 @@ impl Request {
     }
 
     pub fn tool_names(&self) -> Vec<&str> {
-        let tools = list(&self.json["tools"]).iter();
+        // The search that OpenAI runs itself has no name.
+        let tools = list(&self.json["tools"]).iter().filter(|tool| tool["type"] != "web_search");
         tools.map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap()).collect()
     }
 

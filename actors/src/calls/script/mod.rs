@@ -260,7 +260,9 @@ impl ScriptState {
         }
         match event {
             sandbox::Event::Call { call, tool, input } => self.handle_call(call, tool, input),
-            sandbox::Event::Print(lines) => self.context.capture.push(lines.as_bytes()),
+            sandbox::Event::Print(lines) => {
+                self.context.capture.push(troupe_tools::show_notebooks_in(&lines).as_bytes());
+            }
             sandbox::Event::Image(json) => self.call_log.add_image(&json),
             sandbox::Event::Store { key, json } => {
                 if !self.recording.replay_store() {

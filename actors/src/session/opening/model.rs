@@ -112,6 +112,7 @@ impl ResolvedModel {
             toolbox = toolbox.restricted_to(allowed);
         }
         toolbox.declares_found_tools = model.supports_late_tools();
+        toolbox.web_searcher = services.catalog.web_searcher(&name).into();
 
         let (mut system, tools) = toolbox.request_prefix(tool_mode, &profile);
         if !overrides.instructions.is_empty() {

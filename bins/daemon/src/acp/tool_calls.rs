@@ -164,7 +164,7 @@ pub(super) fn describe_call(
         "Grep" | "Glob" | "ToolSearch" => acp::ToolKind::Search,
         "Create" | "Edit" | "ApplyPatch" => acp::ToolKind::Edit,
         "Execute" => acp::ToolKind::Execute,
-        "FetchUrl" => acp::ToolKind::Fetch,
+        "FetchUrl" | "WebSearch" => acp::ToolKind::Fetch,
         "TodoWrite" => acp::ToolKind::Think,
         _ => acp::ToolKind::Other,
     };

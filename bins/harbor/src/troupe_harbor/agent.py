@@ -209,7 +209,7 @@ class Troupe(BaseInstalledAgent):
         model = "/".join(providers.split(self.model_name))
         words = [self._binary, "exec", "--auto", "high", "-o", "json", f"--model={model}"]
         if self.options.disable_web_search:
-            words += ["--set", 'permissions.deny=["FetchUrl"]']
+            words += ["--set", 'permissions.deny=["FetchUrl","WebSearch"]']
         return (
             f"echo $$ > {HOME}/pid && . {HOME}/variables && rm {HOME}/variables && "
             f"export TROUPE_HOME={HOME} && "

@@ -133,6 +133,15 @@ pub enum Event {
         /// The cost in US dollars, if known.
         cost_usd: Option<f64>,
     },
+    /// A tool sent a request of its own to the session's model, as `WebSearch` does.
+    ToolSpent {
+        /// The call's id.
+        call: CallId,
+        /// The tokens that the request used.
+        usage: Usage,
+        /// The cost in US dollars with any fees, if known.
+        cost_usd: Option<f64>,
+    },
     /// A task or a sub-agent waited for its provider. The wait does not count against its time
     /// budget.
     ClockPaused {
@@ -377,6 +386,7 @@ impl Event {
                 Some(Spend::new(0, failure.usage, failure.cost_usd))
             }
             Self::Compacted { usage, cost_usd, .. }
+            | Self::ToolSpent { usage, cost_usd, .. }
             | Self::RequestAbandoned { usage, cost_usd } => Some(Spend::new(0, *usage, *cost_usd)),
             _ => None,
         }

@@ -124,6 +124,15 @@ pub(super) fn stop_if_spent(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
     time_left(rule_input)?.is_zero().then(|| stop_for_time_limit(rule_input))
 }
 
+/// Stops a run whose tools have used up its money or its tokens. The last turn's calls may finish.
+pub fn stop_if_tools_overspent(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let own = own_budget(rule_input);
+    let budgets = std::iter::once(&own).chain(rule_input.shared_budgets);
+    let mut reached = budgets.filter_map(BudgetSnapshot::stop_reason);
+    let (reason, message) = reached.find(|(reason, _)| *reason != StopReason::MaxTurns)?;
+    Some(RuleOutcome::stop(reason, message))
+}
+
 pub(super) fn warn_if_nearly_spent(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
     if rule_input.state.run.was_nudged(NudgeCause::Budget) {
         return None;

@@ -22,7 +22,9 @@ mod silence;
 mod todos;
 
 pub use answer::answer_format_note;
-pub use budget::{BudgetSnapshot, budget_to_finish, stop_for_time_limit, time_left};
+pub use budget::{
+    BudgetSnapshot, budget_to_finish, stop_for_time_limit, stop_if_tools_overspent, time_left,
+};
 pub use cache::{check_cache, time_until_renewal};
 pub use compaction::after_summary;
 pub use custom::{CustomRule, RuleContext, Verdict};

@@ -8,6 +8,7 @@ mod messages;
 pub(crate) mod optional;
 mod responses;
 pub(crate) mod stream;
+pub(crate) mod web_search;
 
 use serde_json::{Map, Value};
 use troupe_core::model::{Api, Profile};

@@ -76,6 +76,13 @@ fn record_for_call(
                 stop_for_hook(parts, &hook, context);
             }
         }
+        // A Script can spend without end between two requests, where budgets are otherwise checked.
+        Event::ToolSpent { .. } if call.parent().is_some() && parts.run.is_working() => {
+            context.record(event);
+            if let Some(stop) = context.evaluate(rules::stop_if_tools_overspent) {
+                apply_rule_outcome(parts, stop, context);
+            }
+        }
         event => _ = context.record(event),
     }
     context.reply(reply, ReplyValue::Done);

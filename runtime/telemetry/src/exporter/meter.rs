@@ -11,9 +11,9 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use troupe_core::Timestamp;
 
 use crate::attributes::{
-    AGENT, CACHE_CREATION, CACHE_READ, CHAT, COST, ERROR, EXECUTE_TOOL, INPUT_TOKENS, INVOKE_AGENT,
-    MODEL, OPERATION, OUTPUT_TOKENS, PROVIDER, PURPOSE, RENEWAL, TOKEN_TYPE, TOOL, attribute,
-    number_attribute, text_attribute,
+    AGENT, CACHE_CREATION, CACHE_READ, CHAT, COST, ERROR, EXECUTE_TOOL, FOR_TOOL, INPUT_TOKENS,
+    INVOKE_AGENT, MODEL, OPERATION, OUTPUT_TOKENS, PROVIDER, PURPOSE, RENEWAL, TOKEN_TYPE, TOOL,
+    attribute, number_attribute, text_attribute,
 };
 use crate::otlp::unix_nanos;
 
@@ -168,7 +168,11 @@ impl Instrument {
     fn count(&self, span: &Span, series: &mut Series) {
         match self.measure {
             // The journal does not say when a cache renewal began.
-            Measure::Seconds if text_attribute(&span.attributes, PURPOSE) == Some(RENEWAL) => {}
+            Measure::Seconds
+                if matches!(
+                    text_attribute(&span.attributes, PURPOSE),
+                    Some(RENEWAL | FOR_TOOL)
+                ) => {}
             Measure::Seconds => {
                 let nanos = span.end_time_unix_nano.saturating_sub(span.start_time_unix_nano);
                 self.add(series, self.labels(span), nanos as f64 / 1e9);

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::documents::notebook;
 use crate::editing::Transaction;
 use crate::error::ToolError;
 use crate::patch::{self, FilePatch, Operation};
@@ -98,7 +99,10 @@ fn stage(
             return Err(ToolError::Failed(problem));
         }
         Operation::Delete => None,
-        _ => Some(patch.apply(old).map_err(|mismatch| file.mismatch_error(&mismatch))?),
+        _ => {
+            let patched = notebook::patch(from, old, |text| patch.apply(text));
+            Some(patched.map_err(|mismatch| file.mismatch_error(&mismatch))?)
+        }
     };
 
     let change = format!("({}){}", patch.line_counts(), file.outside_change_note());

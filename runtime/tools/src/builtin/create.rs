@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::text;
 
+use crate::documents::overwrite_problem;
 use crate::editing::{BOM, Transaction, is_utf16};
 use crate::error::ToolError;
 use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
@@ -53,6 +54,9 @@ fn create(
     }
     if old.is_some_and(|old| is_lossy_copy(old, content)) {
         return refuse("it is not UTF-8, and writing back what Read gave would damage it.");
+    }
+    if let Some(problem) = overwrite_problem(path, old.unwrap_or_default(), content) {
+        return Err(ToolError::Failed(format!("{name} was not written: {problem}")));
     }
 
     let verb = if old.is_some() { "Overwrote" } else { "Created" };

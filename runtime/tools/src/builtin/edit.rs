@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::text;
 
-use crate::editing::{Transaction, replace};
+use crate::documents::notebook::replace;
+use crate::editing::Transaction;
 use crate::error::ToolError;
 use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
 
@@ -53,7 +54,7 @@ fn edit(
     }
 
     let file = transaction.file(path)?;
-    let replaced = replace(file.existing_content()?, old_str, new_str, *change_all)
+    let replaced = replace(path, file.existing_content()?, old_str, new_str, *change_all)
         .map_err(|mismatch| file.mismatch_error(&mismatch))?;
     if file.existing_content()? == replaced.content {
         let why = "Edit keeps the file's own line endings, indentation and quotes";

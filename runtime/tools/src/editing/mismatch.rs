@@ -33,6 +33,8 @@ pub(crate) enum Mismatch {
     Overlap,
     #[error("the result would be too large.")]
     TooLarge,
+    #[error("{0}")]
+    Notebook(String),
     #[error("hunk {0}: {1}")]
     Hunk(usize, Box<Mismatch>),
 }

@@ -26,7 +26,7 @@ pub use diff::diff_of_plan;
 pub(crate) use fold::{Strictness, fold};
 pub(crate) use mismatch::{Mismatch, check_encoding, is_utf16};
 pub(crate) use recovery::finish_plan;
-pub(crate) use replace::replace;
+pub(crate) use replace::{Replaced, replace};
 pub use rewind::RewindPlan;
 pub(crate) use splice::{ending_near, rewrite, strip_ending};
 pub(crate) use transaction::{AppliedChange, Transaction};

@@ -17,6 +17,7 @@ use troupe_core::{
     CALL_TOOL, FilePlan, JOBS, Output, SCRIPT, Secrets, TOOL_SEARCH, ToolMode, ToolSpec, text,
 };
 use troupe_hooks::InputOrigin;
+use troupe_providers::WebSearcher;
 use wildmatch::WildMatch;
 
 use super::render_result::{render_error, render_success};
@@ -36,6 +37,8 @@ pub struct Toolbox {
     mcp_patterns: Option<Arc<[String]>>,
     /// Whether the tools that a model finds by searching are declared through the provider's API.
     pub declares_found_tools: bool,
+    /// Where `WebSearch` sends its queries, which may depend on the model.
+    pub web_searcher: Arc<WebSearcher>,
 }
 
 /// A tool with its types erased.
@@ -118,7 +121,12 @@ impl RegisteredTool {
 
 impl Toolbox {
     pub(crate) fn empty() -> Self {
-        Self { tools: Arc::default(), mcp_patterns: None, declares_found_tools: false }
+        Self {
+            tools: Arc::default(),
+            mcp_patterns: None,
+            declares_found_tools: false,
+            web_searcher: Arc::default(),
+        }
     }
 
     /// Adds `tool`, replacing any tool of the same name.
@@ -185,7 +193,7 @@ impl Toolbox {
 
         let mut tools = Vec::clone(&self.tools);
         tools.retain(|tool| is_allowed(tool) || (needs_search && *tool.name == *TOOL_SEARCH));
-        Self { tools: tools.into(), mcp_patterns: Some(mcp_patterns), ..*self }
+        Self { tools: tools.into(), mcp_patterns: Some(mcp_patterns), ..self.clone() }
     }
 
     /// The same tools, with the descriptions that `profile` gives them.

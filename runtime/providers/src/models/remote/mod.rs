@@ -2,6 +2,7 @@
 
 mod explain;
 pub(crate) mod probe;
+mod web_search;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -277,6 +277,9 @@ fn system_step(record: &Record) -> Option<Step> {
         Event::CacheRenewed { .. } => {
             Step::system(record, "cache_renewed", "The prompt cache was kept alive.")
         }
+        Event::ToolSpent { .. } => {
+            Step::system(record, "tool_spent", "A tool sent a request of its own to the model.")
+        }
         Event::Routed(route) => Step::system(record, "routed", &route.message),
         Event::Restarted { cause, .. } => Step::system(record, "restarted", cause),
         Event::Compacted { summary, standing, tokens_before, .. } => {
