@@ -38,8 +38,10 @@ mod jobs;
 mod logins;
 mod mcp;
 mod network;
+mod notebooks;
 mod on_demand;
 mod outages;
+mod pdfs;
 mod permissions;
 mod piped_input;
 mod policy;
@@ -74,6 +76,7 @@ mod trust;
 mod tui;
 mod undo;
 mod verify;
+mod web_search;
 mod workers;
 mod worktrees;
 

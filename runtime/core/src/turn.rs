@@ -80,6 +80,7 @@ pub fn needs_event(event: &Event) -> bool {
         | Event::Tick { .. }
         | Event::Todos { .. }
         | Event::VerifyStarted { .. }
+        | Event::ToolSpent { .. }
         | Event::Warning { .. } => false,
         _ => true,
     }

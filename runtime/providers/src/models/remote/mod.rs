@@ -3,6 +3,7 @@
 mod explain;
 pub(crate) mod probe;
 mod renewal;
+mod web_search;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -137,8 +138,13 @@ impl RemoteModel {
     ) -> Result<ModelResponse, Failure> {
         let body = Bytes::from(body);
         let was_rejected = self.optional_feature_rejected.load(Ordering::Relaxed);
-        let mut result =
-            self.send_with_renewal(body.clone(), beta, !was_rejected, on_delta).await?;
+        let send = |with_optional| {
+            let body = &body;
+            self.with_renewal(move |credential| {
+                self.send_once(body.clone(), beta, with_optional, credential, on_delta)
+            })
+        };
+        let mut result = send(!was_rejected).await?;
         if let Err(failed) = &mut result
             && failed.error.kind == ErrorKind::OptionalFeature
             && !was_rejected
@@ -146,7 +152,7 @@ impl RemoteModel {
         {
             self.optional_feature_rejected.store(true, Ordering::Relaxed);
             if failed.usage == Usage::default() {
-                result = self.send_with_renewal(body, beta, false, on_delta).await?;
+                result = send(false).await?;
             } else {
                 // The attempt's cost must be journalled, so the retry is left to the supervisor.
                 failed.error.kind = ErrorKind::Unusable;
@@ -173,9 +179,10 @@ impl RemoteModel {
         body: Bytes,
         beta: Option<&'static str>,
         with_optional: bool,
-        credential: Option<&CachedCredential>,
+        credential: Option<Arc<CachedCredential>>,
         on_delta: &DeltaSink,
     ) -> Result<Result<ModelResponse, FailedAttempt>, Failure> {
+        let credential = credential.as_deref();
         let mut betas = Vec::from_iter(beta);
         if with_optional && self.uses_event_stream {
             betas.push(optional::EAGER_INPUT_BETA);

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use tokio::time::Instant;
-use troupe_core::{Failure, ModelResponse, Usage};
+use troupe_core::{Failure, Usage};
 
 use super::RemoteModel;
 use super::explain::explain;
-use crate::DeltaSink;
 use crate::api::stream::FailedAttempt;
 use crate::api_error::{ApiError, ErrorKind};
 use crate::credentials::{CachedCredential, Secret};
@@ -24,25 +22,24 @@ impl RemoteModel {
         authenticator.cache.current().await.map(Some).map_err(|error| explain(self, error))
     }
 
-    /// Like [`Self::send_once`], but a refused credential is replaced. The session sees nothing of
-    /// that, so it uses up no retry.
-    pub(super) async fn send_with_renewal(
+    /// Calls `send` with the credential, and again with a new one if that is refused. The session
+    /// sees nothing of that, so it uses up no retry. The outer error means that no server was reached.
+    pub(super) async fn with_renewal<T, Sending>(
         &self,
-        body: Bytes,
-        beta: Option<&'static str>,
-        with_optional: bool,
-        on_delta: &DeltaSink,
-    ) -> Result<Result<ModelResponse, FailedAttempt>, Failure> {
+        send: impl Fn(Option<Arc<CachedCredential>>) -> Sending,
+    ) -> Result<Result<T, FailedAttempt>, Failure>
+    where
+        Sending: Future<Output = Result<Result<T, FailedAttempt>, Failure>>,
+    {
         let Some((authenticator, mut cached)) =
             self.authenticator.as_ref().zip(self.credential().await?)
         else {
-            return self.send_once(body, beta, with_optional, None, on_delta).await;
+            return send(None).await;
         };
 
         let mut first_refusal = None;
         loop {
-            let sent = self.send_once(body.clone(), beta, with_optional, Some(&cached), on_delta);
-            let mut failed = match sent.await? {
+            let mut failed = match send(Some(cached.clone())).await? {
                 Err(failed) if is_refusal(&failed.error, &cached.credential.secret) => failed,
                 other => return Ok(other),
             };
