@@ -12,6 +12,7 @@
 //! - `network` is the proxy and the name server for commands.
 //! - `policy` describes what a command may do.
 //! - `linux` and `seatbelt` enforce a policy on Linux and macOS.
+//! - `terminal` gives a command a pseudo-terminal.
 
 mod confinement;
 pub mod deadline;
@@ -28,6 +29,7 @@ pub mod resources;
 mod sandbox;
 mod seatbelt;
 mod spawn;
+mod terminal;
 
 pub use confinement::{ExtraAccess, WriteConfinement};
 pub use memory_limit::MemoryLimit;
@@ -39,6 +41,7 @@ pub use policy::{
 pub use process_tree::ProcessTree;
 pub use sandbox::{Sandbox, SandboxMechanism};
 pub use spawn::{Child, PreExec, Program, Reaper, find_program, open_pipe, run_and_capture};
+pub use terminal::{PseudoTerminal, TerminalActivity};
 
 /// Locks `mutex` and ignores poisoning: the data behind this crate's mutexes stays valid after a
 /// panic.

@@ -31,6 +31,11 @@ impl ProcessTree {
         Self { id: leader, reaper, sandbox: None, memory_limit: None }
     }
 
+    /// The id of the processes' session.
+    pub fn session(&self) -> Option<Pid> {
+        self.id
+    }
+
     /// Sends `signal` to every process in the session.
     pub fn signal(&self, signal: Signal) {
         signal_sessions(&self.id.into_iter().collect(), signal);

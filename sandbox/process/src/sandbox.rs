@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 #[cfg(target_os = "linux")]
@@ -78,6 +78,15 @@ impl Sandbox {
             #[cfg(target_os = "linux")]
             Backend::Linux(_) => SandboxMechanism::Landlock,
             Backend::Seatbelt(_) => SandboxMechanism::Seatbelt,
+        }
+    }
+
+    /// A path to the file system as the sandbox's commands see it, if they have their own mounts.
+    pub(crate) fn own_root(&self) -> io::Result<Option<PathBuf>> {
+        match &self.0 {
+            #[cfg(target_os = "linux")]
+            Backend::Linux(sandbox) => sandbox.own_root(),
+            Backend::Seatbelt(_) => Ok(None),
         }
     }
 

@@ -142,6 +142,9 @@ impl<'a> CommandChecker<'_, 'a> {
         });
         match effect {
             Effect::Needs(level, why) => {
+                if level == Autonomy::High && allowed_by.is_none_or(|rule| rule.level < level) {
+                    self.evaluation.unconfined_program.get_or_insert_with(|| (name(), why));
+                }
                 self.evaluation.require_level(level, name, why, allowed_by)
             }
             Effect::RunsCode => {

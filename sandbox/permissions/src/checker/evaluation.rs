@@ -66,6 +66,10 @@ pub(crate) struct Evaluation<'a> {
     pub(crate) has_package_tool: bool,
     /// Whether any other program runs that is not known to only read or edit.
     pub(crate) has_other_code: bool,
+    /// The first program that needs `high` and that no rule allows, and why it needs that.
+    pub(crate) unconfined_program: Option<(String, &'static str)>,
+    /// Whether a rule counts only if it is sure to match.
+    pub(crate) ignores_possible_matches: bool,
     /// Computed at the first write. `None` if git could not be asked.
     protected: OnceCell<Option<ProtectedPaths>>,
 }
@@ -89,6 +93,8 @@ impl<'a> Evaluation<'a> {
             uncertain_parts: Vec::new(),
             has_package_tool: false,
             has_other_code: false,
+            unconfined_program: None,
+            ignores_possible_matches: false,
             protected: OnceCell::new(),
         }
     }
@@ -145,6 +151,15 @@ impl<'a> Evaluation<'a> {
         self.verdict = PermissionVerdict { decision, rule, subject, reason, ..self.verdict };
     }
 
+    /// Takes over the finding of `other`, if that is more severe than every finding so far.
+    pub(crate) fn merge_finding(&mut self, other: Self) {
+        if other.severity > self.severity {
+            let PermissionVerdict { decision, rule, subject, reason, .. } = other.verdict;
+            self.severity = other.severity;
+            self.verdict = PermissionVerdict { decision, rule, subject, reason, ..self.verdict };
+        }
+    }
+
     /// Checks `subject` against the deny and ask rules.
     pub(crate) fn check_restrictions(&mut self, subject: Subject<'_>, name: PartName<'_>) {
         for (entry, rule_match) in self.checker.rules.matching(subject, self.checker.base_folders) {
@@ -164,6 +179,7 @@ impl<'a> Evaluation<'a> {
         };
         let (severity, explanation) = match (entry.list, rule_match) {
             (RuleList::Allow, _) => return,
+            (_, RuleMatch::Maybe) if self.ignores_possible_matches => return,
             (RuleList::Policy, RuleMatch::Yes) => {
                 (Severity::DeniedByPolicy, format!("is denied by the organisation's rule {rule}"))
             }

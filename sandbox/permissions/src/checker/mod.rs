@@ -4,6 +4,7 @@ mod address;
 mod commands;
 mod connections;
 mod evaluation;
+mod terminals;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -31,6 +32,19 @@ pub enum PermissionRequest {
         text: String,
         /// The folder that the command starts in.
         folder: PathBuf,
+    },
+    /// Give the call's command a terminal.
+    Terminal,
+    /// Type into a running command's terminal.
+    TerminalInput {
+        /// The input, from the start of the line that it continues.
+        text: String,
+        /// The command that runs on the terminal.
+        command: String,
+        /// The folder that the command started in.
+        folder: PathBuf,
+        /// The level whose confinement the command runs under.
+        level: Autonomy,
     },
     /// Connect from a command to something outside its sandbox.
     Connect {
@@ -146,6 +160,10 @@ impl PermissionChecker<'_> {
                 }
                 PermissionRequest::Command { text, folder } => {
                     commands::check(&mut evaluation, text, folder, allowed_by(Autonomy::Medium))
+                }
+                PermissionRequest::Terminal => terminals::check_start(&mut evaluation),
+                PermissionRequest::TerminalInput { text, folder, level, .. } => {
+                    terminals::check_input(&mut evaluation, text, folder, *level)
                 }
                 PermissionRequest::Connect { destination, addresses, is_download } => {
                     connections::check(&mut evaluation, destination, addresses, *is_download)

@@ -18,7 +18,7 @@ mod read_rules;
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
@@ -80,6 +80,10 @@ impl LinuxSandbox {
 
     pub(crate) fn has_namespaces(&self) -> bool {
         self.namespaces.is_some()
+    }
+
+    pub(crate) fn own_root(&self) -> io::Result<Option<PathBuf>> {
+        self.namespaces.as_ref().map(Namespaces::root).transpose()
     }
 
     pub(crate) fn start(

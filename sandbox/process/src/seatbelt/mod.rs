@@ -125,6 +125,10 @@ fn add_write_rules(rules: &mut Vec<String>, files: &FilePolicy) {
 
     for path in &files.writable {
         rules.push(format!("(allow file-write* (subpath {}))", quote(path)));
+        // A command must be able to set the modes of its own terminal.
+        if path.to_string_lossy().starts_with("/dev/ttys") {
+            rules.push(format!("(allow file-ioctl (literal {}))", quote(path)));
+        }
     }
     for top in containing_projects {
         rules.push(format!("(deny file-write* (subpath {}))", quote(top)));

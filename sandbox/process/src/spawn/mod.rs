@@ -82,6 +82,21 @@ impl PreExec {
         Ok(())
     }
 
+    /// Makes the child's standard input its controlling terminal. This must follow
+    /// [`start_session`](Self::start_session).
+    #[allow(unsafe_code, reason = "signal dispositions have no safe interface")]
+    pub fn take_terminal(&mut self) {
+        use nix::sys::signal::{SigHandler, Signal, signal};
+        self.push(|| {
+            // A shell starts its background jobs with these ignored, and Troupe may be one.
+            for terminal_signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
+                // SAFETY: no handler is installed, and the child has a table of handlers of its own.
+                unsafe { signal(terminal_signal, SigHandler::SigDfl) }?;
+            }
+            Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+        });
+    }
+
     /// Restores the limit on open files. Programs that use select(2), or that close every
     /// descriptor, suffer under a high limit.
     pub fn limit_open_files(&mut self, limit: FileLimit) {
