@@ -55,15 +55,7 @@ impl ToolCalls {
     pub(super) async fn end(&mut self, call: &CallView) {
         let Some(plan) = self.announced.remove(&call.id) else { return };
         let has_succeeded = call.status == CallStatus::Succeeded;
-        // A job that the run does not wait for, such as a server, is meant to be killed in the end.
-        // That gives an error, whereas a command that fails by itself gives an exit code.
-        let is_stopped_server = call.job.is_some_and(|job| !job.is_awaited)
-            && call.output.as_ref().is_some_and(|output| output.is_error && output.changed);
-        let status = if has_succeeded || is_stopped_server {
-            ToolCallStatus::Completed
-        } else {
-            ToolCallStatus::Failed
-        };
+        let status = if has_succeeded { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
 
         let mut fields = status_fields(status);
         if let Some(output) = &call.output {

@@ -1,14 +1,20 @@
 //! Puts a run to sleep while its jobs run, and delivers each job's result to the model once.
 
 use super::{RuleInput, RuleOutcome};
-use crate::{Event, Note, NoteKind, NudgeCause, StopReason, text};
+use crate::state::Job;
+use crate::{Event, Note, NoteKind, NudgeCause, Output, State, StopReason, text};
 
 /// How many times `limits.sleep` may pass with no progress.
 const MAX_STALLS: u32 = 3;
 
+/// The undelivered results, except those that a running Script may still read.
+fn results_for_model(state: &State) -> impl Iterator<Item = (&Job, &Output)> {
+    state.jobs.undelivered().filter(|(job, _)| job.owner(state).is_none())
+}
+
 /// Puts every undelivered result into one note.
 pub(super) fn deliver(RuleInput { state, limits, .. }: RuleInput<'_>) -> Option<RuleOutcome> {
-    let ended: Vec<_> = state.jobs.undelivered().collect();
+    let ended: Vec<_> = results_for_model(state).collect();
     if ended.is_empty() {
         return None;
     }
@@ -32,7 +38,7 @@ pub(super) fn deliver(RuleInput { state, limits, .. }: RuleInput<'_>) -> Option<
 
 /// Wakes the model if a job that it waits for has ended.
 pub fn wake(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
-    let has_awaited_result = rule_input.state.jobs.undelivered().any(|(job, _)| job.wake);
+    let has_awaited_result = results_for_model(rule_input.state).any(|(job, _)| job.wake);
     if has_awaited_result { deliver(rule_input) } else { None }
 }
 

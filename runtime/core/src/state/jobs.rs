@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::State;
 use crate::{CallId, Event, JobId, Output, Record, Timestamp};
 
 /// A call that goes on in the background.
@@ -19,6 +20,12 @@ pub struct Job {
     pub started: Timestamp,
     /// Whether the job has ended, and whether its result was delivered.
     pub status: JobStatus,
+    /// How the job ended, as [`Job::short_status`] gives it.
+    #[serde(default)]
+    ending: Option<String>,
+    /// Whether a call gave its caller the job's result just before the job's end was recorded.
+    #[serde(default)]
+    is_delivered_early: bool,
 }
 
 /// The status of a [`Job`].
@@ -33,6 +40,45 @@ pub enum JobStatus {
 }
 
 impl Job {
+    /// The short status of a job that has not ended.
+    pub const RUNNING: &str = "running";
+    /// The short status, and the summary, of a job that was told to stop.
+    pub const STOPPED: &str = "stopped";
+
+    /// The status for a program to compare: `running`, `stopped`, a command's `exit N`, or else
+    /// `succeeded`, `failed` or `unknown`.
+    pub fn short_status(&self) -> &str {
+        match &self.ending {
+            Some(ending) => ending,
+            None if self.status == JobStatus::Running => Self::RUNNING,
+            None => "unknown",
+        }
+    }
+
+    /// The Script that started the job, while that runs. The job's result is kept for it until then.
+    pub fn owner(&self, state: &State) -> Option<CallId> {
+        self.call.parent().filter(|script| state.scripts.contains_key(script))
+    }
+
+    fn end(&mut self, output: &Output) {
+        let (first_part, _) = output.summary.split_once(';').unwrap_or((&output.summary, ""));
+        let is_exit_code =
+            first_part.strip_prefix("exit ").is_some_and(|code| code.parse::<i32>().is_ok());
+        let ending = match output {
+            Output { unknown: true, .. } => "unknown",
+            Output { is_error: true, .. } => "failed",
+            _ if is_exit_code || first_part == Self::STOPPED => first_part,
+            _ => "succeeded",
+        };
+
+        self.ending = Some(ending.into());
+        self.status = if self.is_delivered_early {
+            JobStatus::Delivered(output.summary.clone())
+        } else {
+            JobStatus::Ended(output.clone().into())
+        };
+    }
+
     /// Formats the job's final `output` for the model.
     pub fn format_result(&self, output: &str) -> String {
         format!("Job {} ({}) ended:\n{output}", self.id, self.label)
@@ -102,11 +148,13 @@ impl Jobs {
                     wake,
                     started: record.at,
                     status: JobStatus::Running,
+                    ending: None,
+                    is_delivered_early: false,
                 });
             }
             Event::JobEnded { job, output } => {
                 if let Some(job) = self.list.iter_mut().rfind(|known| known.id == *job) {
-                    job.status = JobStatus::Ended(output.clone().into());
+                    job.end(output);
                 }
             }
             Event::ToolResult { delivers: Some(job), .. } => self.deliver(&[*job]),
@@ -117,8 +165,12 @@ impl Jobs {
 
     fn deliver(&mut self, ids: &[JobId]) {
         for job in self.list.iter_mut().filter(|job| ids.contains(&job.id)) {
-            if let JobStatus::Ended(output) = &job.status {
-                job.status = JobStatus::Delivered(output.summary.clone());
+            match &job.status {
+                JobStatus::Running => job.is_delivered_early = true,
+                JobStatus::Ended(output) => {
+                    job.status = JobStatus::Delivered(output.summary.clone());
+                }
+                JobStatus::Delivered(_) => {}
             }
         }
     }

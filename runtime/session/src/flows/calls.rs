@@ -31,6 +31,8 @@ pub(crate) fn on_call_input(
         }
         CallInput::Record { event, reply } => record_for_call(parts, call, *event, reply, context),
         CallInput::Detach { wake, is_queued } => parts.calls.detach(call, wake, is_queued, context),
+        CallInput::DetachTerminal(report) => parts.calls.detach_terminal(call, *report, context),
+        CallInput::DeliversJob(job) => parts.calls.set_delivered_job(call, job),
         CallInput::WaitingForUser => parts.calls.release_write_lock(call, context),
         CallInput::Stored { key, value } => {
             if parts.run.is_active() {
@@ -115,7 +117,7 @@ pub(crate) fn on_call_wait_over(parts: &mut Parts, call: CallId, context: &mut C
     // A Script whose sub-agents wait for their provider is not slow, and telling the model costs a turn.
     if parts.requests.is_clock_paused() && parts.calls.is_running(call) {
         context.set_alarm(Alarm::CallWait(call), context.limits().script_wait);
-    } else if !parts.calls.end_job_wait(call, context) && parts.run.is_working() {
+    } else if !parts.calls.on_job_wait_alarm(call, context) && parts.run.is_working() {
         parts.calls.detach(call, true, false, context);
     }
 }

@@ -3,6 +3,8 @@
 
 mod job_reports;
 mod job_waits;
+mod jobs;
+mod jobs_tool;
 mod recovery;
 mod running_call;
 #[cfg(test)]
@@ -14,13 +16,12 @@ use std::time::Duration;
 
 pub(crate) use recovery::{close_open_work, open_calls};
 use serde_json::Value;
-use troupe_core::rules::{self, NOT_RUN_MESSAGE, RuleOutcome};
+use troupe_core::rules::NOT_RUN_MESSAGE;
 use troupe_core::{
-    CallId, Event, JOBS, JobId, JobsRequest, Output, RefusedCall, SCRIPT, SessionId, Timestamp,
-    call_label, turn,
+    CallId, Event, JOBS, JobsRequest, Output, RefusedCall, SCRIPT, SessionId, Timestamp, turn,
 };
 
-use self::job_waits::{JobWait, JobWaits};
+use self::job_waits::JobWaits;
 use self::running_call::{ProgressCounters, RunningCall, ScriptState};
 use crate::context::Context;
 use crate::{Alarm, CallEffect, ControlTool, ToolKind, ToolStart, UnfinishedWork};
@@ -130,30 +131,34 @@ impl CallTable {
     fn start(&mut self, queued: QueuedCall, calls_made: usize, context: &mut Context) {
         let QueuedCall { call, tool, input } = &queued;
         let control_tool = match call.parent() {
-            None => context.model().parse_control_tool(tool, input),
-            Some(_) => None,
+            Some(_) if tool != JOBS => None,
+            _ => context.model().parse_control_tool(tool, input),
         };
         match control_tool {
             Some(Ok(ControlTool::Script { source, background })) => {
                 let running = RunningCall {
-                    tool: SCRIPT.into(),
-                    label: call_label(SCRIPT, input),
-                    kind: ToolKind::Other,
-                    is_cancelled: false,
                     script: Some(ScriptState::new(calls_made)),
+                    ..RunningCall::new(SCRIPT, input, ToolKind::Other)
                 };
                 self.running.insert(*call, running);
                 self.start_script(*call, source, background, context);
+            }
+            Some(Ok(ControlTool::Jobs(JobsRequest::Write(job))))
+                if context.state().jobs.running().any(|running| running.id == job) =>
+            {
+                self.enqueue(queued, context);
             }
             Some(Ok(ControlTool::Jobs(request))) => self.run_jobs_tool(*call, request, context),
             Some(Err(message)) => {
                 record_result(*call, tool.clone(), Output::error(message), context);
             }
-            None => {
-                self.queue.push_back(queued);
-                self.start_queued(context);
-            }
+            None => self.enqueue(queued, context),
         }
+    }
+
+    fn enqueue(&mut self, queued: QueuedCall, context: &mut Context) {
+        self.queue.push_back(queued);
+        self.start_queued(context);
     }
 
     fn start_script(
@@ -184,13 +189,11 @@ impl CallTable {
             && let Some(QueuedCall { call, tool, input }) = self.queue.pop_front()
         {
             let kind = context.model().tool_kind(&tool);
-            if kind == ToolKind::WritesFiles {
+            // Input for a terminal holds the lock until its turn, so that it is typed in order.
+            if kind == ToolKind::WritesFiles || tool == JOBS {
                 self.write_lock = Some(call);
             }
-            let label = call_label(&tool, &input);
-            let running =
-                RunningCall { tool: tool.clone(), label, kind, is_cancelled: false, script: None };
-            self.running.insert(call, running);
+            self.running.insert(call, RunningCall::new(&tool, &input, kind));
 
             let rewritten_input = context.state().rewritten_inputs.get(&call).cloned();
             let start = ToolStart {
@@ -211,12 +214,8 @@ impl CallTable {
     }
 
     /// Journals the result of a running call, and gives whether that ended a job.
-    pub(crate) fn finish(
-        &mut self,
-        call: CallId,
-        mut output: Output,
-        context: &mut Context,
-    ) -> bool {
+    pub(crate) fn finish(&mut self, call: CallId, output: Output, context: &mut Context) -> bool {
+        let Some(mut output) = self.order_with_job_end(call, output, context) else { return false };
         let Some(running) = self.running.remove(&call) else { return false };
         if running.is_cancelled {
             context.clear_alarm(Alarm::CancelTimeout(call));
@@ -230,9 +229,17 @@ impl CallTable {
         }
 
         let job = context.state().jobs.running_for_call(call).map(|job| job.id);
+        if output.is_error && job.is_some() && running.is_cancelled {
+            output = job_reports::stopped_job(output);
+        } else if output.is_error && running.is_stopped {
+            output = job_reports::stopped_call(output);
+        }
         match job {
             Some(job) => self.end_job(job, output, context),
-            None => record_result(call, running.tool, output, context),
+            None => {
+                let RunningCall { tool, delivers, .. } = running;
+                context.record(Event::ToolResult { call, tool, output, delivers });
+            }
         }
         // This follows the result, so that no other call takes this one's sub-agent before that.
         context.emit_for_call(call, CallEffect::Forget);
@@ -250,18 +257,20 @@ impl CallTable {
         let running = self.running.get(&call)?;
         tracing::warn!(%call, tool = running.tool, what_happened, "call gave no result");
         let (printed, _) = context.environment.take_output(call).unwrap_or_default();
-        let text = format!("{} {what_happened}; outcome unknown.\n{printed}", running.tool);
+        let outcome = if running.is_stopped { "" } else { "; outcome unknown" };
+        let text = format!("{} {what_happened}{outcome}.\n{printed}", running.tool);
         let changed = running.kind != ToolKind::Reads;
+        let unknown = changed && !running.is_stopped;
 
         context.emit_for_call(call, CallEffect::Kill);
         self.cancel(call, context);
-        Some(Output { changed, unknown: changed, ..Output::error(text.trim_end()) })
+        Some(Output { changed, unknown, ..Output::error(text.trim_end()) })
     }
 
     /// Kills every call and gives none a result, as a crash would, so that a resume takes each up.
     pub(crate) fn kill_all(&mut self, context: &mut Context) {
         self.queue.clear();
-        self.job_waits.take_all();
+        self.job_waits.take_matching(|_, _| true);
         self.write_lock = None;
         for &call in self.running.keys() {
             context.emit_for_call(call, CallEffect::Kill);
@@ -277,7 +286,7 @@ impl CallTable {
     }
 
     pub(crate) fn cancel_all(&mut self, context: &mut Context) {
-        self.end_all_job_waits(context);
+        self.end_job_waits_of_model(context);
         self.cancel_matching(|_, _| true, context);
     }
 
@@ -315,6 +324,7 @@ impl CallTable {
                 self.queue.push_back(queued);
             }
         }
+        self.abandon_job_waits(|call, _| matches(call, true), context);
     }
 
     /// Replays Scripts, runs reads again, finishes file changes and asks again for approvals. Any
@@ -362,6 +372,11 @@ impl CallTable {
             script.remark = remark + "\n";
             context.set_alarm(Alarm::CallWait(call), UNAWAITED_CALLS_WAIT);
         }
+        // These waits would take results from the model that the Script will never print.
+        self.abandon_job_waits(
+            |waiter, wait| waiter.parent() == Some(call) && !wait.is_stop(),
+            context,
+        );
     }
 
     /// A Script waits for nothing but a timer. Short sleeps are how it polls, and are no progress.
@@ -376,115 +391,6 @@ impl CallTable {
 
     fn script_mut(&mut self, call: CallId) -> Option<&mut ScriptState> {
         self.running.get_mut(&call)?.script.as_mut()
-    }
-
-    /// Answers the caller with a job's id, and lets the call go on.
-    pub(crate) fn detach(&self, call: CallId, wake: bool, is_queued: bool, context: &mut Context) {
-        let Some(running) = self.running.get(&call) else { return };
-        if !context.state().is_open(call) {
-            return;
-        }
-        let jobs = &context.state().jobs;
-        let known_job = jobs.running_for_call(call).map(|job| job.id);
-        let job = known_job.unwrap_or(jobs.next_id());
-        tracing::debug!(%call, %job, "call goes on as a job");
-
-        let output = job_reports::job_started(call, running, job, is_queued, context);
-        if known_job.is_none() {
-            context.record(Event::JobStarted { job, call, label: running.label.clone(), wake });
-        }
-        record_result(call, running.tool.clone(), output, context);
-    }
-
-    fn end_job(&mut self, job: JobId, output: Output, context: &mut Context) {
-        context.record(Event::JobEnded { job, output });
-        for call in self.job_waits.take_waiting_for(job) {
-            context.clear_alarm(Alarm::CallWait(call));
-            self.record_job_report(call, Some(job), context);
-        }
-    }
-
-    fn run_jobs_tool(&mut self, call: CallId, request: JobsRequest, context: &mut Context) {
-        let jobs = &context.state().jobs;
-        let call_of_running = |id| jobs.running().find(|job| job.id == id).map(|job| job.call);
-        let unreported_job = jobs.undelivered().next().map(|(job, _)| job.id);
-        let is_any_running = jobs.running().next().is_some();
-
-        match request {
-            JobsRequest::List => self.record_job_report(call, None, context),
-            JobsRequest::Stop(id) if let Some(target) = call_of_running(id) => {
-                self.begin_job_wait(call, Some(id), Duration::MAX, context);
-                self.cancel(target, context);
-            }
-            JobsRequest::Output(id) | JobsRequest::Stop(id) => {
-                self.record_job_report(call, Some(id), context);
-            }
-            JobsRequest::Wait(Some(id), _) if call_of_running(id).is_none() => {
-                self.record_job_report(call, Some(id), context);
-            }
-            JobsRequest::Wait(None, _) if unreported_job.is_some() || !is_any_running => {
-                self.record_job_report(call, unreported_job, context);
-            }
-            JobsRequest::Wait(id, timeout) => {
-                self.begin_job_wait(call, id, timeout, context);
-                context.set_alarm(Alarm::CallWait(call), timeout);
-            }
-        }
-    }
-
-    fn begin_job_wait(
-        &mut self,
-        call: CallId,
-        job: Option<JobId>,
-        timeout: Duration,
-        context: &Context,
-    ) {
-        let progress_at_start = ProgressCounters::read(&self.running, context);
-        let started = context.now.timestamp;
-        self.job_waits.insert(call, JobWait { job, progress_at_start, started, timeout });
-    }
-
-    /// Ends the wait of `call`, and gives whether it was a call of `Jobs` that waited.
-    pub(crate) fn end_job_wait(&mut self, call: CallId, context: &mut Context) -> bool {
-        let Some(wait) = self.job_waits.remove(call) else { return false };
-        self.answer_job_wait(call, &wait, context);
-        true
-    }
-
-    pub(crate) fn end_all_job_waits(&mut self, context: &mut Context) {
-        for (call, wait) in self.job_waits.take_all() {
-            context.clear_alarm(Alarm::CallWait(call));
-            self.answer_job_wait(call, &wait, context);
-        }
-    }
-
-    fn answer_job_wait(&mut self, call: CallId, wait: &JobWait, context: &mut Context) {
-        let (mut output, delivers) = job_reports::job_report(wait.job, &self.running, context);
-        let progress = ProgressCounters::read(&self.running, context);
-        self.job_waits.mark_result(call, wait, &progress, &mut output, context);
-        context.record(Event::ToolResult { call, tool: JOBS.into(), output, delivers });
-    }
-
-    fn record_job_report(&self, call: CallId, job: Option<JobId>, context: &mut Context) {
-        let (output, delivers) = job_reports::job_report(job, &self.running, context);
-        context.record(Event::ToolResult { call, tool: JOBS.into(), output, delivers });
-    }
-
-    /// The model has gone to sleep until a job ends, with the record `seq`.
-    pub(crate) fn on_asleep(&mut self, seq: u64, context: &mut Context) {
-        context.set_alarm(Alarm::LongSleep(seq), context.limits().sleep);
-        self.progress_at_sleep = ProgressCounters::read(&self.running, context);
-    }
-
-    /// What the rules make of a sleep that no job has ended.
-    pub(crate) fn after_long_sleep(&self, context: &Context) -> RuleOutcome {
-        let report = job_reports::running_jobs(&self.running, context);
-        let progress = ProgressCounters::read(&self.running, context);
-        let has_progressed = progress.has_grown_since(&self.progress_at_sleep);
-        context.evaluate(|input| {
-            rules::wake(input)
-                .unwrap_or_else(|| rules::after_long_sleep(input, has_progressed, &report))
-        })
     }
 }
 

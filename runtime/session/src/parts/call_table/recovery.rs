@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use troupe_core::{CallId, Event, JOBS, SCRIPT, State, rules};
+use troupe_core::{CallId, Event, JOBS, JobsRequest, SCRIPT, State, rules};
 
 use crate::context::Context;
-use crate::{UnansweredRecord, UnfinishedWork};
+use crate::{ControlTool, UnansweredRecord, UnfinishedWork};
 
 /// Closes the approvals and questions that were open at a crash, and drops from `work` the calls
 /// that are not safe to run again. `is_prompted` says that a new prompt may have changed course, in
@@ -31,9 +31,11 @@ pub(super) fn keep_repeatable_calls(
         }
     }
 
-    work.calls.retain(|call, (tool, _)| {
-        let is_control_tool = call.parent().is_none() && [SCRIPT, JOBS].contains(&tool.as_str());
-        is_control_tool
+    work.calls.retain(|call, (tool, input)| {
+        let control_tool = context.model().parse_control_tool(tool, input);
+        let is_typing = matches!(control_tool, Some(Ok(ControlTool::Jobs(JobsRequest::Write(_)))));
+        (tool == SCRIPT && call.parent().is_none())
+            || (tool == JOBS && !is_typing)
             || awaited_approval.contains(call)
             || context.model().can_run_again(tool, work.may_have_acted.contains(call))
     });

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use serde_json::json;
-use troupe_core::{CallId, Digest, Output, Timestamp};
+use serde_json::{Value, json};
+use troupe_core::{CallId, Digest, JobId, Output, TerminalReport, Timestamp, call_label};
 
 use crate::ToolKind;
 use crate::context::Context;
@@ -16,8 +16,32 @@ pub(super) struct RunningCall {
     pub(super) label: String,
     pub(super) kind: ToolKind,
     pub(super) is_cancelled: bool,
+    /// Whether it was cancelled because the model or the user stopped its job.
+    pub(super) is_stopped: bool,
+    /// The job whose final result this call's result will hold.
+    pub(super) delivers: Option<JobId>,
+    /// Its result, while that waits for the end of the job that it delivers.
+    pub(super) held_result: Option<Output>,
+    /// Its terminal's first report, if the command had ended by then. It waits for the call's end.
+    pub(super) held_report: Option<TerminalReport>,
     /// Set if the call is a Script.
     pub(super) script: Option<ScriptState>,
+}
+
+impl RunningCall {
+    pub(super) fn new(tool: &str, input: &Value, kind: ToolKind) -> Self {
+        Self {
+            tool: tool.into(),
+            label: call_label(tool, input),
+            kind,
+            is_cancelled: false,
+            is_stopped: false,
+            delivers: None,
+            held_result: None,
+            held_report: None,
+            script: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -27,6 +51,8 @@ pub(super) struct ScriptState {
     pub(super) remark: String,
     /// The end of its latest long sleep. Time that passes until then counts as progress.
     pub(super) sleeps_until: Timestamp,
+    /// The same for its latest long wait for a job.
+    pub(super) waits_until: Timestamp,
     new_results: u64,
     recent_results: VecDeque<Digest>,
 }
@@ -60,7 +86,8 @@ impl ProgressCounters {
             }
             let mut counter = context.environment.output_bytes(call);
             if let Some(script) = &running_call.script {
-                counter += script.new_results + script.sleeps_until.min(context.now.timestamp).0;
+                let busy_until = script.sleeps_until.max(script.waits_until);
+                counter += script.new_results + busy_until.min(context.now.timestamp).0;
             }
             counters.insert(call, counter);
         }

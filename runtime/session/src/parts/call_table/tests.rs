@@ -106,7 +106,7 @@ fn a_wait_counts_as_idle_only_if_the_job_printed_nothing() {
         table.call_from_model(calls[1], &mut fixture.context());
 
         fixture.environment.output_bytes = printed;
-        assert!(table.end_job_wait(calls[1], &mut fixture.context()));
+        assert!(table.on_job_wait_alarm(calls[1], &mut fixture.context()));
 
         assert_eq!(results_of(&fixture, calls[1])[0].waited, is_idle);
     }
