@@ -1,3 +1,5 @@
+mod on_terminal;
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,7 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SemaphorePermit;
-use troupe_core::{Autonomy, Event, text};
+use troupe_core::{Autonomy, Event, KILLED_COMMAND_MESSAGE, text};
 use troupe_permissions::{PermissionRequest, PermissionVerdict};
 use troupe_process::deadline::timeout;
 use troupe_process::resources::{Backoff, Permit, WorkKind};
@@ -44,9 +46,11 @@ pub(super) struct Input {
     timeout: Option<f64>,
     background: Option<bool>,
     wake: Option<bool>,
+    terminal: Option<bool>,
 }
 
-/// In the background the caller gets `{job}` instead, from the supervisor.
+/// In the background the caller gets `{job}` instead, from the supervisor. On a terminal it gets
+/// `{job, status, output}`.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Exit {
     exit_code: i32,
@@ -71,6 +75,12 @@ impl Tool for Execute {
             text: command.text.clone(),
             folder: command.folder.clone(),
         };
+        if command.has_terminal {
+            let exit = Box::pin(command.run_on_terminal(request)).await?;
+            let summary = exit.status();
+            return Ok(ToolOutput::new(exit, summary));
+        }
+
         let verdict = permission::require(&context, vec![request.clone()]).await?;
         let mut exit = command.run(&verdict).await?;
 
@@ -158,7 +168,11 @@ struct Command<'a> {
     is_background: bool,
     /// Whether the run waits for the command, if the command is in the background.
     wakes: bool,
+    has_terminal: bool,
 }
+
+/// A foreground command's slot, and any command's share of the machine.
+type Permits<'a> = (Option<SemaphorePermit<'a>>, Permit);
 
 /// How a command ended, unless it was cancelled.
 struct Ending {
@@ -169,8 +183,9 @@ struct Ending {
 impl<'a> Command<'a> {
     fn new(input: Input, context: &'a Arc<Context>) -> Result<Self, ToolError> {
         // Nothing waits for a command with `wake: false`, so that implies the background.
-        let wakes = input.wake.unwrap_or(true);
-        let is_background = input.background.unwrap_or(!wakes);
+        let has_terminal = input.terminal == Some(true);
+        let wakes = input.wake.unwrap_or(true) && !has_terminal;
+        let is_background = input.background.unwrap_or(!wakes) || has_terminal;
         let timeout = match input.timeout.map(Duration::try_from_secs_f64) {
             None if is_background => Duration::MAX,
             None => DEFAULT_TIMEOUT,
@@ -189,27 +204,23 @@ impl<'a> Command<'a> {
         if !folder.is_dir() {
             return Err(ToolError::Input(format!("`cwd` names no folder: {cwd}")));
         }
-        Ok(Self { context, text: input.command, folder, timeout, is_background, wakes })
+        Ok(Self {
+            context,
+            text: input.command,
+            folder,
+            timeout,
+            is_background,
+            wakes,
+            has_terminal,
+        })
     }
 
     async fn run(&self, verdict: &PermissionVerdict) -> Result<Exit, ToolError> {
-        let workspace = &self.context.workspace;
         let sinks = self.sinks();
         let report = Arc::new(SandboxReport::default());
-        let call = permission::link_to_call(self.context);
-        let allowed =
-            AllowedCommand { text: &self.text, verdict, report: &report, call: Some(&call) };
-
-        let start = async {
-            let permits = self.acquire_permits().await;
-            (permits, self.spawn_with_retries(&allowed, &sinks).await)
-        };
-        let (_permits, process) = tokio::select! {
-            biased;
-            () = self.context.cancelled() => return Err(ToolError::Cancelled),
-            started = start => started,
-        };
-        let process = process?;
+        let host_env = &self.context.workspace.host_env;
+        let spawn = |spec: CommandSpec<'_>| Process::spawn(host_env, spec, sinks.clone());
+        let (_permits, process) = self.start(verdict, &report, spawn).await?;
         self.detach_if_background(false);
 
         let ending = self.wait(process).await?;
@@ -218,20 +229,54 @@ impl<'a> Command<'a> {
             OutputSinks::Merged(capture) => (capture.take(), String::new()),
         };
         let Some(Ending { exit_code, note }) = ending else {
-            let output = text::clip(&(stdout + &stderr), workspace.output_chars);
-            let heading = "Interrupted, outcome unknown: the command was killed partway.";
-            return Err(ToolError::Partial(format!("{heading}\n{output}").trim_end().into()));
+            return Err(self.killed(&(stdout + &stderr)));
         };
 
         let mut exit = Exit { exit_code, stdout, stderr, note };
-        let was_confined =
-            verdict.confinement_level < Autonomy::High && workspace.permissions.is_confined();
+        self.explain_denials(&mut exit, verdict, &report);
+        Ok(exit)
+    }
+
+    /// Starts the command with `spawn`, once the machine has room for it.
+    async fn start<P>(
+        &self,
+        verdict: &PermissionVerdict,
+        report: &Arc<SandboxReport>,
+        spawn: impl Fn(CommandSpec<'_>) -> io::Result<P>,
+    ) -> Result<(Permits<'a>, P), ToolError> {
+        let call = permission::link_to_call(self.context);
+        let allowed = AllowedCommand { text: &self.text, verdict, report, call: Some(&call) };
+        let start = async {
+            let permits = self.acquire_permits().await;
+            Ok((permits, self.spawn_with_retries(|| spawn(self.spec(&allowed)?)).await?))
+        };
+        tokio::select! {
+            biased;
+            () = self.context.cancelled() => Err(ToolError::Cancelled),
+            started = start => started,
+        }
+    }
+
+    /// The result of a command that was cancelled after it had printed `output`.
+    fn killed(&self, output: &str) -> ToolError {
+        let output = text::clip(output, self.context.workspace.output_chars);
+        ToolError::Partial(format!("{KILLED_COMMAND_MESSAGE}\n{output}").trim_end().into())
+    }
+
+    /// Adds a note to `exit` if the sandbox may explain it.
+    fn explain_denials(
+        &self,
+        exit: &mut Exit,
+        verdict: &PermissionVerdict,
+        report: &SandboxReport,
+    ) {
+        let was_confined = verdict.confinement_level < Autonomy::High
+            && self.context.workspace.permissions.is_confined();
         if let Some(explanation) = report.explanation() {
             exit.add_note(explanation);
         } else if was_confined && let Some(hint) = exit.explain_confinement(&self.text, verdict) {
             exit.add_note(hint);
         }
-        Ok(exit)
     }
 
     /// A Script gets the two streams separately. The model gets them merged.
@@ -291,7 +336,7 @@ impl<'a> Command<'a> {
 
     /// A background command that has to wait becomes a job first, because the commands ahead of it
     /// may be waiting for whatever its caller does next.
-    async fn acquire_permits(&self) -> (Option<SemaphorePermit<'a>>, Permit) {
+    async fn acquire_permits(&self) -> Permits<'a> {
         let host_env = &self.context.workspace.host_env;
         if !self.is_background {
             let slot = host_env.command_slots.acquire().await.ok();
@@ -307,15 +352,14 @@ impl<'a> Command<'a> {
     }
 
     /// Retries for as long as the system is short of file descriptors or processes.
-    async fn spawn_with_retries(
+    async fn spawn_with_retries<P>(
         &self,
-        allowed: &AllowedCommand<'_>,
-        sinks: &OutputSinks,
-    ) -> Result<Process, ToolError> {
+        spawn: impl Fn() -> io::Result<P>,
+    ) -> Result<P, ToolError> {
         let mut backoff = Backoff::default();
         let mut has_warned = false;
         loop {
-            let error = match self.spawn(allowed, sinks.clone()) {
+            let error = match spawn() {
                 Ok(process) => return Ok(process),
                 Err(error) => error,
             };
@@ -338,14 +382,14 @@ impl<'a> Command<'a> {
         }
     }
 
-    fn spawn(&self, allowed: &AllowedCommand<'_>, sinks: OutputSinks) -> io::Result<Process> {
+    fn spec(&self, allowed: &AllowedCommand<'_>) -> io::Result<CommandSpec<'_>> {
         let Workspace { host_env, variables, permissions, orphans, .. } = &*self.context.workspace;
         let limits = confinement::limits_for(host_env, permissions, allowed)?;
         if let Some(confined) = &limits.confined {
             orphans.keep_sandbox(&confined.sandbox, &host_env.resources);
         }
 
-        let spec = CommandSpec {
+        Ok(CommandSpec {
             script: &self.text,
             folder: &self.folder,
             environment: environment::at_level(
@@ -356,7 +400,6 @@ impl<'a> Command<'a> {
             variables,
             limits,
             stdin: None,
-        };
-        Process::spawn(host_env, spec, sinks)
+        })
     }
 }

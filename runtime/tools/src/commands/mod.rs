@@ -7,6 +7,7 @@ pub(crate) mod environment;
 mod orphans;
 mod process;
 mod sandbox_test;
+pub(crate) mod terminal;
 
 pub use capture::OutputCapture;
 pub use check::{CheckFailed, UserCommand};
@@ -15,3 +16,4 @@ pub(crate) use process::{
     CommandSpec, NON_INTERACTIVE_VARIABLES, OutputSinks, Process, TERMINATION_GRACE,
 };
 pub use sandbox_test::SandboxSelfTest;
+pub use terminal::Terminals;

@@ -2,20 +2,24 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use troupe_core::Secrets;
 use troupe_process::deadline::timeout;
-use troupe_process::{Child, MemoryLimit, ProcessTree, Program, SandboxMechanism, open_pipe};
+use troupe_process::{
+    Child, MemoryLimit, ProcessTree, Program, PseudoTerminal, SandboxMechanism, open_pipe,
+};
 
 use super::OutputCapture;
 use super::confinement::{CommandLimits, CommitSigner};
 use super::environment::CommandEnvironment;
+use super::terminal::{COLUMNS, ROWS};
 use crate::host_env::HostEnv;
 
 /// How long to keep reading after the shell exits, if another process holds the pipe open.
@@ -37,6 +41,18 @@ pub(crate) const NON_INTERACTIVE_VARIABLES: [(&str, &str); 12] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
+];
+
+/// What differs on a terminal, where the model can use an editor and answer a prompt.
+const TERMINAL_VARIABLES: [(&str, &str); 7] = [
+    ("EDITOR", "vi"),
+    ("VISUAL", "vi"),
+    ("GIT_EDITOR", "vi"),
+    ("GIT_SEQUENCE_EDITOR", "vi"),
+    ("GIT_TERMINAL_PROMPT", "1"),
+    ("TERM", "xterm"),
+    // Python's newer prompt indents by itself, which breaks code that is indented already.
+    ("PYTHON_BASIC_REPL", "1"),
 ];
 
 /// Everything that is needed to start a command.
@@ -67,16 +83,16 @@ pub(crate) struct Process {
     tree: ProcessTree,
     child: Child,
     pipes: Vec<Pipe>,
+    has_terminal: bool,
     _signer: Option<CommitSigner>,
 }
 
 impl Process {
     pub(crate) fn spawn(
         host_env: &HostEnv,
-        spec: CommandSpec<'_>,
+        mut spec: CommandSpec<'_>,
         sinks: OutputSinks,
     ) -> io::Result<Self> {
-        let CommandSpec { script, folder, environment, variables, limits, stdin } = spec;
         let mut pipes = Vec::new();
         let mut open = |capture| {
             let (reader, writer) = open_pipe()?;
@@ -92,15 +108,44 @@ impl Process {
             OutputSinks::Separate { stdout, stderr } => (open(stdout)?, open(stderr)?),
         };
 
+        let streams = [spec.stdin.take().map(Into::into), Some(stdout), Some(stderr)];
+        Ok(Self { pipes, ..Self::start(host_env, spec, streams, false)? })
+    }
+
+    /// Starts a command on a new terminal, which the caller must read.
+    pub(crate) fn spawn_on_terminal(
+        host_env: &HostEnv,
+        mut spec: CommandSpec<'_>,
+    ) -> io::Result<(Self, PseudoTerminal)> {
+        let sandbox = spec.limits.confined.as_ref().map(|confined| &*confined.sandbox);
+        let terminal = PseudoTerminal::open(sandbox, COLUMNS, ROWS)?;
+        // `/dev/stdout` and the like lead to the terminal's device.
+        if let Some(confined) = &mut spec.limits.confined {
+            confined.policy.files.writable.push(terminal.path().into());
+        }
+        Ok((Self::start(host_env, spec, terminal.streams()?, true)?, terminal))
+    }
+
+    fn start(
+        host_env: &HostEnv,
+        spec: CommandSpec<'_>,
+        streams: [Option<OwnedFd>; 3],
+        has_terminal: bool,
+    ) -> io::Result<Self> {
+        let CommandSpec { script, folder, environment, variables, limits, .. } = spec;
         let mut shell = shell_program(host_env, folder, &limits)?;
         shell.arg("-c").arg(script);
-        shell.envs(environment).envs(NON_INTERACTIVE_VARIABLES).envs(variables.iter().cloned());
+        shell.envs(environment).envs(NON_INTERACTIVE_VARIABLES);
+        if has_terminal {
+            shell.pre_exec.take_terminal();
+            shell.envs(TERMINAL_VARIABLES).env_remove("COLUMNS").env_remove("LINES");
+        }
+        shell.envs(variables.iter().cloned());
         let memory_limit = match limits.memory {
             Some(bytes) if MemoryLimit::IS_SUPPORTED => Some(MemoryLimit::new(bytes)?),
             _ => None,
         };
 
-        let streams = [stdin.map(Into::into), Some(stdout), Some(stderr)];
         let (child, sandbox, signer) = match limits.confined {
             Some(confined) => {
                 shell.envs(confined.variables);
@@ -118,7 +163,12 @@ impl Process {
         let mut tree = ProcessTree::new(child.id(), host_env.reaper.clone());
         tree.sandbox = sandbox;
         tree.memory_limit = memory_limit;
-        Ok(Self { tree, child, pipes, _signer: signer })
+        Ok(Self { tree, child, pipes: Vec::new(), has_terminal, _signer: signer })
+    }
+
+    /// The id of the session that the command's processes are in.
+    pub(crate) fn session(&self) -> Option<Pid> {
+        self.tree.session()
     }
 
     /// Whether the command was killed for using more than `confinement.memory`.
@@ -165,6 +215,10 @@ impl Process {
     /// Sends SIGTERM to all the command's processes, then SIGKILL, and reaps the shell.
     pub(crate) async fn stop(mut self) {
         self.tree.signal(Signal::TERM);
+        // An interactive shell ignores SIGTERM.
+        if self.has_terminal {
+            self.tree.signal(Signal::HUP);
+        }
         let ended = async { tokio::join!(read_to_end(&mut self.pipes), self.child.wait()) };
         let _ = timeout(TERMINATION_GRACE, ended).await;
         self.tree.signal(Signal::KILL);

@@ -9,11 +9,13 @@ use serde_json::{Value, json};
 use troupe_context::prompt::{CALL_TOOL_DESCRIPTION, JOBS_DESCRIPTION, SCRIPT_DESCRIPTION};
 use troupe_core::{CALL_TOOL, JOBS, JobId, JobsRequest, SCRIPT, ToolSpec};
 
+use crate::commands::terminal::TerminalInput;
 use crate::error::ToolError;
 use crate::schema;
 
-const DEFAULT_WAIT_SECONDS: f64 = 300.0;
+const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 const MAX_WAIT_SECONDS: f64 = 3600.0;
+const MAX_TERMINAL_INPUT_BYTES: usize = 1 << 20;
 
 /// The input of `Script`.
 #[derive(Deserialize, JsonSchema)]
@@ -41,6 +43,8 @@ struct JobsInput {
     action: Action,
     id: Option<String>,
     seconds: Option<f64>,
+    until: Option<String>,
+    input: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,26 +54,60 @@ enum Action {
     Output,
     Wait,
     Stop,
+    Write,
+}
+
+impl JobsInput {
+    /// Some models fill in every field, so an empty one counts as left out.
+    fn parse(input: Value) -> Result<Self, ToolError> {
+        let mut input: Self = schema::parse(input)?;
+        input.id.take_if(|id| id.is_empty());
+        input.until.take_if(|until| until.is_empty());
+        Ok(input)
+    }
+
+    fn job(&self) -> Result<JobId, ToolError> {
+        let id = self.id.as_ref().ok_or(ToolError::Input("this action needs an `id`".into()))?;
+        id.trim().parse::<JobId>().map_err(|error| ToolError::Input(error.to_string()))
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        Some(Duration::from_secs_f64(self.seconds?.clamp(0.0, MAX_WAIT_SECONDS)))
+    }
 }
 
 /// Parses the input of a `Jobs` call.
 pub fn parse_jobs_request(input: Value) -> Result<JobsRequest, ToolError> {
-    let JobsInput { action, id, seconds } = schema::parse(input)?;
-    let id = match id {
-        Some(id) if !id.is_empty() && !matches!(action, Action::List) => {
-            Some(id.trim().parse::<JobId>().map_err(|error| ToolError::Input(error.to_string()))?)
+    let input = JobsInput::parse(input)?;
+    let limit = input.time_limit().unwrap_or(DEFAULT_WAIT);
+    Ok(match (&input.action, &input.until) {
+        (Action::List, _) => JobsRequest::List,
+        (Action::Stop, _) => JobsRequest::Stop(input.job()?),
+        (Action::Write, _) => JobsRequest::Write(input.job()?),
+        (Action::Output | Action::Wait, Some(text)) => {
+            JobsRequest::WaitForOutput(input.job()?, text.clone(), limit)
         }
-        _ => None,
-    };
-    let required_id = || id.ok_or_else(|| ToolError::Input("this action needs an `id`".into()));
-    let seconds = seconds.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(0.0, MAX_WAIT_SECONDS);
-
-    Ok(match action {
-        Action::List => JobsRequest::List,
-        Action::Output => JobsRequest::Output(required_id()?),
-        Action::Wait => JobsRequest::Wait(id, Duration::from_secs_f64(seconds)),
-        Action::Stop => JobsRequest::Stop(required_id()?),
+        (Action::Output, None) if input.seconds.is_some_and(|seconds| seconds > 0.0) => {
+            JobsRequest::WaitForOutput(input.job()?, String::new(), limit)
+        }
+        (Action::Output, None) => JobsRequest::Output(input.job()?),
+        (Action::Wait, None) if input.id.is_none() => JobsRequest::Wait(None, limit),
+        (Action::Wait, None) => JobsRequest::Wait(Some(input.job()?), limit),
     })
+}
+
+/// Parses the input of a `Jobs` call whose action is `write`.
+pub(super) fn parse_terminal_input(input: Value) -> Result<(JobId, TerminalInput), ToolError> {
+    let input = JobsInput::parse(input)?;
+    let job = input.job()?;
+    let limit = input.time_limit().filter(|limit| !limit.is_zero());
+    match input.input {
+        None => Err(ToolError::Input("`write` needs `input`, the text to type".into())),
+        Some(text) if text.len() > MAX_TERMINAL_INPUT_BYTES => {
+            Err(ToolError::Input("`input` is over 1 MiB; Create a file for the program".into()))
+        }
+        Some(text) => Ok((job, TerminalInput { text, limit, until: input.until })),
+    }
 }
 
 pub(super) fn script_spec(declarations: &str, description: Option<&str>) -> ToolSpec {
