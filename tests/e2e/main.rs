@@ -32,6 +32,7 @@ mod history;
 mod hooks;
 mod instructions;
 mod jobs;
+mod jobs_in_scripts;
 mod mcp;
 mod network;
 mod on_demand;
@@ -66,6 +67,8 @@ mod suspension;
 #[cfg(target_os = "linux")]
 mod syncing;
 mod telemetry;
+#[cfg(target_os = "linux")]
+mod terminals;
 mod trust;
 mod tui;
 mod undo;

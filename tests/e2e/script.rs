@@ -162,6 +162,9 @@ fn direct_mode_offers_the_same_tools() {
     world.server.allow_rewrite();
     world.exec(&["--tool-mode", "direct", "hi"], [done()]).expect(0);
     let expected = "Read Grep Glob LS Create Edit ApplyPatch Execute TodoWrite Task ToolSearch";
-    assert_eq!(in_scripts.lines().next(), Some(&*format!("{expected} FetchUrl Skill AskUser")));
+    assert_eq!(
+        in_scripts.lines().next(),
+        Some(&*format!("{expected} FetchUrl Skill AskUser Jobs"))
+    );
     assert_eq!(world.server.last().tool_names().join(" "), format!("{expected} Jobs unused"));
 }

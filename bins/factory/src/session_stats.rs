@@ -217,8 +217,9 @@ impl StatsCollector {
     }
 
     fn apply_call(&mut self, call: &CallView) {
-        let checks_jobs =
-            call.tool == "Jobs" && matches!(call.input["action"].as_str(), Some("list" | "output"));
+        let checks_jobs = call.tool == "Jobs"
+            && call.parent.is_none()
+            && matches!(call.input["action"].as_str(), Some("list" | "output"));
         let command = call.input["command"].as_str().unwrap_or_default();
         let sleeps = command.trim_start().starts_with("sleep ");
         // The end of an awaited job wakes the model, so checking or sleeping meanwhile is waste.

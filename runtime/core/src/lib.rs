@@ -32,7 +32,10 @@ mod transcript;
 pub mod turn;
 
 pub use call_label::{call_label, call_subject};
-pub use control_tools::{EXPLORER, JOBS, JobsRequest, SCRIPT, script_status_line};
+pub use control_tools::{
+    EXPLORER, JOBS, JobsRequest, KILLED_COMMAND_MESSAGE, SCRIPT, TerminalReport, ended_job_message,
+    script_status_line,
+};
 pub use event::{
     Approval, Event, FileBlob, FileChange, FilePlan, FileVersion, HookOutcome, HookRun, Image,
     Note, NoteKind, NudgeCause, Origin, Output, Payload, Permission, PermissionDecision,

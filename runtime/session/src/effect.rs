@@ -167,6 +167,8 @@ pub enum CallEffect {
     },
     /// Give a Script the record of a result or a tick.
     SendToScript(Arc<Record>),
+    /// The call goes on as this job.
+    BecomeJob(troupe_core::JobId),
     /// Ask the call to stop and report.
     Cancel,
     /// Kill the call's actor.

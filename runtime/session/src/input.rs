@@ -148,6 +148,10 @@ pub enum CallInput {
     /// The call should become a job. The run waits for it if `wake` is set. `is_queued` says that it
     /// has not started, for lack of descriptors or processes.
     Detach { wake: bool, is_queued: bool },
+    /// A command on a terminal should become a job, and its caller should get this report.
+    DetachTerminal(Box<troupe_core::TerminalReport>),
+    /// The call's result will hold the final result of this job.
+    DeliversJob(JobId),
     /// The call waits for the user, so no other call should wait for it.
     WaitingForUser,
     /// A Script stores a value.

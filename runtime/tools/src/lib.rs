@@ -40,7 +40,7 @@ mod toolbox;
 mod web;
 mod workspace;
 
-pub use commands::{CheckFailed, OutputCapture, SandboxSelfTest, UserCommand};
+pub use commands::{CheckFailed, OutputCapture, SandboxSelfTest, Terminals, UserCommand};
 pub use editing::{RewindPlan, diff_of_plan};
 pub use error::ToolError;
 pub use host_env::{HostEnv, wipe_variable};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use ractor::{ActorCell, ActorRef};
 use tracing::Span;
-use troupe_core::CallId;
 use troupe_core::state::RunningScript;
+use troupe_core::{CallId, JOBS};
 use troupe_sandbox::{Limits, Program};
 use troupe_session::{AgentInput, CallEffect, ToolStart};
 use troupe_tools::OutputCapture;
@@ -95,6 +95,7 @@ impl CallActors {
             (CallEffect::Cancel, Some(CallActor::Tool(actor))) => {
                 send_to(actor, ExecutorMsg::Cancel)
             }
+            (CallEffect::BecomeJob(job), _) => session.workspace.terminals.set_job(call, job),
             (CallEffect::Kill, Some(actor)) => actor.cell().kill(),
             (CallEffect::SuspendAgent(outcome), _) => {
                 if let Some(agent) = self.agent_actor(call) {
@@ -167,7 +168,7 @@ fn program(source: String, start: &RunningScript, session: &OpenSession) -> Prog
     Program {
         source,
         // If a server and a tool have the same name, the later of the two is kept.
-        tools: servers.chain(toolbox.names().map(str::to_owned)).collect(),
+        tools: servers.chain(toolbox.names().chain([JOBS]).map(str::to_owned)).collect(),
         store: start.store.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
         seed: start.seed,
         now: start.started.0,

@@ -92,10 +92,13 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn peek_output(&self, call: CallId, chars: usize) -> String {
-        self.calls.output(call).map(|output| output.peek(chars)).unwrap_or_default()
+        let captured = self.calls.output(call).map(|output| output.peek(chars)).unwrap_or_default();
+        let unread = captured + &self.session.workspace.terminals.peek_screen(call);
+        troupe_core::text::tail(&unread, chars).into()
     }
 
     fn take_output(&self, call: CallId) -> Option<(String, u64)> {
+        self.session.workspace.terminals.capture_screen(call);
         self.calls.output(call).map(OutputCapture::take_with_offset)
     }
 

@@ -184,6 +184,8 @@ fn from_signal(call: CallId, signal: CallSignal, runner: &mut EffectRunner) -> O
             Some(CallInput::Record { event, reply })
         }
         CallSignal::Detach { wake, is_queued } => Some(CallInput::Detach { wake, is_queued }),
+        CallSignal::DetachTerminal(report) => Some(CallInput::DetachTerminal(report)),
+        CallSignal::DeliversJob(job) => Some(CallInput::DeliversJob(job)),
         CallSignal::Pause => Some(CallInput::WaitingForUser),
         CallSignal::Ask(question, reply) => {
             if runner.calls.contains(call) {

@@ -80,7 +80,7 @@ fn record_autonomy(parts: &Parts, context: &mut Context) {
 fn stop_job(parts: &mut Parts, id: JobId, reply: ReplyId, context: &mut Context) {
     let call = context.state().jobs.running().find(|job| job.id == id).map(|job| job.call);
     if let Some(call) = call {
-        parts.calls.cancel(call, context);
+        parts.calls.stop_job(call, context);
     }
     reply_done_or(call.is_some(), Rejection::NoSuchJob(id), reply, context);
 }
@@ -220,7 +220,7 @@ pub(crate) fn record_steering(
     record_prompt(prompt, attachments, context);
     parts.hooks.record_pending_notes(context);
     // The model should not sit out a long wait before it reads the prompt.
-    parts.calls.end_all_job_waits(context);
+    parts.calls.end_job_waits_of_model(context);
     context.reply(reply, ReplyValue::Done);
 }
 

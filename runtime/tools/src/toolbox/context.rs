@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Autonomy, CallId, Event, HookRun, Question};
+use troupe_core::{Autonomy, CallId, Event, HookRun, JobId, Question, TerminalReport};
 use troupe_process::resources::WorkKind;
 
 use super::Toolbox;
@@ -29,7 +29,11 @@ pub enum CallSignal {
         /// Whether the job is still waiting for file descriptors or processes to start.
         is_queued: bool,
     },
-    /// The call is waiting for the user, so other calls should not wait for it.
+    /// Like `Detach`, for a command on a terminal that has gone quiet or has ended.
+    DetachTerminal(Box<TerminalReport>),
+    /// The call's result holds the final result of this job.
+    DeliversJob(JobId),
+    /// The call is waiting for the user or a terminal, so other calls should not wait for it.
     Pause,
     /// Ask the user this question, and reply with the answer, if there is one.
     Ask(Box<Question>, oneshot::Sender<Option<String>>),
@@ -143,6 +147,16 @@ impl Context {
     /// Turns the call into a background job, unless it already is one. See [`CallSignal::Detach`].
     pub(crate) fn detach(&self, wake: bool, is_queued: bool) {
         self.detached.get_or_init(|| (self.signal)(CallSignal::Detach { wake, is_queued }));
+    }
+
+    /// Whether the call has become a background job.
+    pub(crate) fn is_detached(&self) -> bool {
+        self.detached.get().is_some()
+    }
+
+    /// Turns the call into a background job, and answers the caller with `report`.
+    pub(crate) fn detach_terminal(&self, report: TerminalReport) {
+        self.detached.get_or_init(|| (self.signal)(CallSignal::DetachTerminal(report.into())));
     }
 
     /// Waits for any snapshot that is needed to list and undo the call's changes to files.

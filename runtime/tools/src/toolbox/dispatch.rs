@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use troupe_core::{FilePlan, Output, Secrets};
+use troupe_core::{FilePlan, JOBS, Output, Secrets};
 use troupe_hooks::InputOrigin;
 
 use super::render_result::{mask_output, render_error, render_success};
 use super::rule_variant::rule_variant;
-use super::{Access, Context, file_changes, hooks, mcp_call, permission};
+use super::{Access, Context, file_changes, hooks, mcp_call, permission, terminal_input};
 use crate::error::ToolError;
 use crate::mcp::server;
 use crate::secrets::{Rescan, is_dotenv_file};
@@ -45,6 +45,9 @@ async fn try_call(
         if name.starts_with(server::PREFIX) {
             return Box::pin(mcp_call::call(input, origin, context)).await;
         }
+        if *name == *JOBS {
+            return Box::pin(terminal_input::call(input, origin, context)).await;
+        }
         return Err(ToolError::Failed(format!("There is no tool {name}.")));
     };
 
@@ -66,7 +69,8 @@ async fn try_call(
 async fn mask_named_secrets(context: &Context, input: &Value) {
     let workspace = &context.workspace;
     let folder = workspace.absolute(input["cwd"].as_str().unwrap_or("."));
-    let command = input["command"].as_str().unwrap_or_default();
+    let field = if *context.tool == *JOBS { "input" } else { "command" };
+    let command = input[field].as_str().unwrap_or_default();
     let words = command.split(|character: char| " \t\n\"'<>|;&()=".contains(character));
 
     let mut named = Vec::new();

@@ -19,6 +19,7 @@ pub(crate) mod permission;
 mod registry;
 mod render_result;
 mod rule_variant;
+mod terminal_input;
 mod tool;
 
 pub use context::{ApprovalFn, ApprovalRequest, CallSignal, Context};

@@ -91,7 +91,7 @@ pub(super) async fn require_with_diff(
 pub(crate) fn check(context: &Context, requests: &[PermissionRequest]) -> PermissionVerdict {
     let permissions = &context.workspace.permissions;
     let mut verdict = permissions.checker().decide(&context.tool, requests);
-    if requests.iter().any(|request| matches!(request, PermissionRequest::Command { .. })) {
+    if requests.iter().any(|request| shell_text(request).is_some()) {
         verdict = permissions.fail_closed(verdict);
     }
 
@@ -121,9 +121,19 @@ pub(crate) fn link_to_call(context: &Arc<Context>) -> CallLink {
     }
 }
 
+/// The text of `request` that may run as a command.
+fn shell_text(request: &PermissionRequest) -> Option<&str> {
+    match request {
+        PermissionRequest::Command { text, .. } | PermissionRequest::TerminalInput { text, .. } => {
+            Some(text)
+        }
+        _ => None,
+    }
+}
+
 /// Whether checking `request` may parse a long command, expand a glob or run git.
 fn is_slow_to_check(request: &PermissionRequest) -> bool {
-    let PermissionRequest::Command { text, .. } = request else { return false };
+    let Some(text) = shell_text(request) else { return false };
     text.len() > QUICK_COMMAND_BYTES || text.contains(['*', '?', '[']) || text.contains("git ")
 }
 
@@ -167,10 +177,7 @@ async fn prepare_for_side_effects(
     context: &Context,
     requests: &[PermissionRequest],
 ) -> Result<(), ToolError> {
-    let discards_work = requests.iter().any(|request| match request {
-        PermissionRequest::Command { text, .. } => may_discard_work(text),
-        _ => false,
-    });
+    let discards_work = requests.iter().filter_map(shell_text).any(may_discard_work);
     Box::pin(context.before_change(discards_work)).await?;
     sync_journal(&context.workspace.files).await.map_err(not_run)?;
     context.check_cancelled()
@@ -191,6 +198,13 @@ fn always_allow_scope(
         return Some("edit files in the project".into());
     }
 
+    if let [PermissionRequest::TerminalInput { command, level, .. }] = requests
+        && verdict.required_level == *level
+        && (verdict.rule.starts_with("auto ") || verdict.rule == "no confinement")
+    {
+        return Some(format!("type into {} at `{level}`", json!(command)));
+    }
+
     let mut parts = Vec::from_iter(requests.iter().map(|request| describe(context, request)));
     parts.dedup();
     Some(parts.join(", "))
@@ -207,6 +221,10 @@ fn describe(context: &Context, request: &PermissionRequest) -> String {
         }
         PermissionRequest::Command { text, folder } => {
             format!("run {} in {}", json!(text), quoted(folder))
+        }
+        PermissionRequest::Terminal => "on a terminal".into(),
+        PermissionRequest::TerminalInput { text, command, level, .. } => {
+            format!("type {} into {} at `{level}`", json!(text), json!(command))
         }
         PermissionRequest::Connect { destination, .. } => format!("connect to {destination}"),
         PermissionRequest::Fetch { host, port, .. }

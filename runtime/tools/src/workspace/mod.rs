@@ -15,7 +15,7 @@ use troupe_journal::SessionFiles;
 use troupe_permissions::real_path;
 
 use crate::changes::{ChangePeriod, ChangeTracker, TrackedProject};
-use crate::commands::OrphanProcesses;
+use crate::commands::{OrphanProcesses, Terminals};
 use crate::error::ToolError;
 use crate::host_env::HostEnv;
 use crate::lock;
@@ -53,6 +53,8 @@ pub struct Workspace {
     /// Keeps the project's scan for secrets alive during a run.
     secret_scan: Mutex<Option<Arc<ProjectScan>>>,
     pub(crate) orphans: OrphanProcesses,
+    /// The terminals of the running commands.
+    pub terminals: Terminals,
     /// How many notes hooks have added since the last request.
     pub(crate) hook_note_count: AtomicU32,
     /// The digest of each file as the agent last read or wrote it.
@@ -84,6 +86,7 @@ impl Workspace {
             instructions: InstructionTracker::default(),
             secret_scan: Mutex::default(),
             orphans: OrphanProcesses::default(),
+            terminals: Terminals::default(),
             hook_note_count: AtomicU32::new(0),
             seen: Mutex::default(),
         }
