@@ -11,7 +11,7 @@ fn the_first_request_is_small() {
         world.sh("git init -q");
         world.exec(&["hi"], [done()]).expect(0);
         let length = world.server.last().body.chars().count();
-        assert!(length <= 7_500, "{length}");
+        assert!(length <= 7_700, "{length}");
     });
 }
 

@@ -35,6 +35,7 @@ mod history;
 mod hooks;
 mod instructions;
 mod jobs;
+mod jobs_in_scripts;
 mod logins;
 mod mcp;
 mod network;
@@ -72,6 +73,8 @@ mod suspension;
 #[cfg(target_os = "linux")]
 mod syncing;
 mod telemetry;
+#[cfg(target_os = "linux")]
+mod terminals;
 mod trust;
 mod tui;
 mod undo;

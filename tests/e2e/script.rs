@@ -164,7 +164,7 @@ fn direct_mode_offers_the_same_tools() {
     let expected = "Read Grep Glob LS Create Edit ApplyPatch Execute TodoWrite Task ToolSearch";
     assert_eq!(
         in_scripts.lines().next(),
-        Some(&*format!("{expected} FetchUrl WebSearch Skill AskUser"))
+        Some(&*format!("{expected} FetchUrl WebSearch Skill AskUser Jobs"))
     );
     assert_eq!(world.server.last().tool_names().join(" "), format!("{expected} Jobs unused"));
 }

@@ -42,7 +42,7 @@ mod toolbox;
 mod web;
 mod workspace;
 
-pub use commands::{CheckFailed, OutputCapture, SandboxSelfTest, UserCommand};
+pub use commands::{CheckFailed, OutputCapture, SandboxSelfTest, Terminals, UserCommand};
 pub use documents::notebook::show_notebooks_in;
 pub use documents::pdf::serve_if_pdf_reader;
 pub use editing::{RewindPlan, diff_of_plan};

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::{CallId, CommandRole, Event, FilePlan, Output, SCRIPT, call_subject};
+use crate::{CallId, CommandRole, Event, FilePlan, JOBS, Output, SCRIPT, call_subject};
 
 /// Files with these extensions cannot be run, so any command counts as their check.
 const PROSE_EXTENSIONS: [&str; 5] = ["adoc", "markdown", "md", "rst", "txt"];
@@ -58,7 +58,7 @@ impl CheckState {
                     && let Some(plan) = state.plans.get(call)
                 {
                     self.change_files(plan, &state.cwd);
-                } else if output.changed && tool != SCRIPT {
+                } else if output.changed && ![SCRIPT, JOBS].contains(&tool.as_str()) {
                     // A sub-agent, an MCP server or the program's own tool may have run the tests.
                     self.start_check();
                 }
