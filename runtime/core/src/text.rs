@@ -172,6 +172,11 @@ impl ClipBuffer {
     /// Returns the stream so far as text, and empties the buffer. If the middle was cut, `hint` is
     /// added to the marker, to say where the rest is.
     pub fn take(&mut self, hint: &str) -> String {
+        self.take_with(|_, _| hint.into())
+    }
+
+    /// Like [`Self::take`], with a hint that is made from the text before and after the cut.
+    pub fn take_with(&mut self, hint: impl FnOnce(&str, &str) -> String) -> String {
         let Self { chars, head: mut first, tail: last, dropped } =
             std::mem::replace(self, Self::new(self.chars));
         first.extend(last);
@@ -183,7 +188,7 @@ impl ClipBuffer {
         let start = head(&text, chars / 2);
         let end = tail(&text, chars - chars / 2);
         let cut = dropped + first.len().saturating_sub(start.len() + end.len()) as u64;
-        format!("{start}\n[… {cut} bytes cut{hint} …]\n{end}")
+        format!("{start}\n[… {cut} bytes cut{} …]\n{end}", hint(start, end))
     }
 }
 

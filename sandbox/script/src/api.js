@@ -124,10 +124,136 @@
       ? toJson(value)
       : String(value).toWellFormed();
 
+  // Printing tools' values for reading. The values themselves stay plain data.
+
+  /** @type {WeakMap<object, () => string | undefined>} */
+  const printers = new WeakMap();
+  /** @type {WeakSet<object>} */
+  const grepMatches = new WeakSet();
+  let hasPrinters = false;
+
+  /**
+   * A value that the program has given other fields is printed as JSON, so that nothing is hidden.
+   * @param {object} value @param {string[]} fields
+   */
+  const hasOnly = (value, fields) => Object.keys(value).every((field) => fields.includes(field));
+
+  /** @param {any} value */
+  const isMatch = (value) =>
+    grepMatches.has(value) && hasOnly(value, ["path", "line", "text", "before", "after"]);
+
+  /** @param {string} stream */
+  const withNewline = (stream) => (stream === "" || stream.endsWith("\n") ? stream : `${stream}\n`);
+
+  /** @param {any} exit */
+  function exitToText(exit) {
+    const { exit_code, stdout, stderr, note } = exit;
+    const hasStreams = typeof stdout === "string" && typeof stderr === "string";
+    if (!hasStreams || !hasOnly(exit, ["exit_code", "stdout", "stderr", "note"])) return undefined;
+    const errors = stderr && `[stderr]\n${withNewline(stderr)}`;
+    return `${withNewline(stdout)}${errors}[exit ${exit_code}${note ? `; ${note}` : ""}]`;
+  }
+
+  /** @param {any} job */
+  function jobToText({ output, ...others }) {
+    if (typeof output !== "string" || !output.includes("\n")) return undefined;
+    return withNewline(output) + toJson(others);
+  }
+
+  /** Writes matches as grep does. @param {any[]} matches */
+  function matchesToText(matches) {
+    const hasContext = matches.some((match) => match.before || match.after);
+    const lines = [];
+    let nextPlace;
+    for (const { path, line, text, before = [], after = [] } of matches) {
+      let number = line - before.length;
+      if (hasContext && nextPlace && nextPlace !== `${path}:${number}`) lines.push("--");
+      for (const context of before) lines.push(`${path}-${number++}-${context}`);
+      lines.push(`${path}:${number++}:${text}`);
+      for (const context of after) lines.push(`${path}-${number++}-${context}`);
+      nextPlace = `${path}:${number}`;
+    }
+    if (lines.some((line) => line.includes(" bytes…]"))) {
+      lines.push("[Long lines are cut; Read with that line as offset and limit 1 gives all of one.]");
+    }
+    return lines.join("\n");
+  }
+
+  /** @param {any} found @param {number} nextOffset */
+  function foundToText(found, nextOffset) {
+    const hasMatches = Array.isArray(found.matches) && found.matches.every(isMatch);
+    if (!hasMatches || !hasOnly(found, ["matches", "truncated", "skipped"])) return undefined;
+    const lines = matchesToText(found.matches) || "No matches.";
+    if (!found.truncated) return lines;
+    return `${lines}\n[There are more matches; the rest start at offset ${nextOffset}.]`;
+  }
+
+  /** Remembers how to print the `value` that `call` gave. @param {Call} call @param {any} value */
+  function addPrinter({ tool, input }, value) {
+    if (typeof value !== "object" || value === null) return;
+    if (tool === "Execute" || tool === "Jobs") {
+      printers.set(value, () => exitToText(value) ?? jobToText(value));
+      hasPrinters = true;
+    } else if (tool === "Grep" && Array.isArray(value.matches)) {
+      const nextOffset = (JSON.parse(input)?.offset ?? 0) + value.matches.length;
+      for (const match of value.matches) grepMatches.add(Object(match));
+      printers.set(value, () => foundToText(value, nextOffset));
+      hasPrinters = true;
+    }
+  }
+
+  /** The text for a tool's value, or for some of Grep's matches. @param {any} value */
+  function toolValueToText(value) {
+    const matches = Array.isArray(value) ? value : [value];
+    if (matches.length > 0 && matches.every(isMatch)) return matchesToText(matches);
+    return printers.get(value)?.();
+  }
+
+  /** @param {unknown} container */
+  function holdsToolValue(container) {
+    let isFound = false;
+    JSON.stringify(container, (key, value) => {
+      if (typeof value === "object" && toolValueToText(value) !== undefined) {
+        isFound = true;
+        return undefined;
+      }
+      return jsonReplacer(key, value);
+    });
+    return isFound;
+  }
+
+  /**
+   * The text for a tool's value, or for an array or object that holds one. Each member is printed
+   * under its path, as in `[0].value:`.
+   * @param {any} value @returns {string | undefined}
+   */
+  function toReadable(value, path = "") {
+    if (!hasPrinters || typeof value !== "object" || value === null) return undefined;
+    const own = toolValueToText(value);
+    if (own !== undefined) return path ? `${path}:\n${own}` : own;
+    if (!holdsToolValue(value)) return undefined;
+
+    const container = /** @type {object} */ (jsonReplacer("", value));
+    const members = Object.entries(container).map(([key, member]) => {
+      const name = Array.isArray(container) ? `${path}[${key}]` : `${path}${path && "."}${key}`;
+      const isMultiline = typeof member === "string" && member.includes("\n");
+      if (isMultiline) return `${name}:\n${member.replace(/\n$/, "")}`;
+      return toReadable(member, name) ?? `${name}: ${toJson(member)}`;
+    });
+    return members.join("\n");
+  }
+
   let printed = 0;
   /** @param {unknown[]} values */
   function text(...values) {
-    const line = values.map(toText).join(" ");
+    let line = "";
+    let separator = "";
+    for (const value of values) {
+      const readable = toReadable(value)?.toWellFormed();
+      if (readable === undefined) line += separator + toText(value);
+      else line += (separator && "\n") + readable;
+      separator = readable === undefined ? " " : "\n";
+    }
     printed += line.length + 1;
     if (printed > MAX_PRINTED) throw new RangeError(`printed over ${MAX_PRINTED} characters`);
     host.print(line);
@@ -297,8 +423,13 @@
       calls.delete(number);
       inFlight--;
       sendCalls();
-      if (ok) call.resolve(JSON.parse(result));
-      else call.reject(Object.assign(call.site, { message: `${call.tool}: ${result}` }));
+      if (ok) {
+        const value = JSON.parse(result);
+        addPrinter(call, value);
+        call.resolve(value);
+      } else {
+        call.reject(Object.assign(call.site, { message: `${call.tool}: ${result}` }));
+      }
     },
 
     /** Fires the earliest due timer, and returns whether there was one. @param {number} time */

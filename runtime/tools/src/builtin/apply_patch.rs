@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::editing::Transaction;
+use crate::editing::{LooseMatches, Transaction};
 use crate::error::ToolError;
 use crate::patch::{self, FilePatch, Operation};
 use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
@@ -91,6 +91,7 @@ fn stage(
         Operation::Add => &[],
         Operation::Delete | Operation::Update { .. } => file.existing_content()?,
     };
+    let mut loose_matches = LooseMatches::default();
     let new = match patch.operation {
         Operation::Delete if file.changed_outside => {
             let problem =
@@ -98,10 +99,15 @@ fn stage(
             return Err(ToolError::Failed(problem));
         }
         Operation::Delete => None,
-        _ => Some(patch.apply(old).map_err(|mismatch| file.mismatch_error(&mismatch))?),
+        _ => Some(
+            patch
+                .apply(old, &mut loose_matches)
+                .map_err(|mismatch| file.mismatch_error(&mismatch))?,
+        ),
     };
 
-    let change = format!("({}){}", patch.line_counts(), file.outside_change_note());
+    let loose = loose_matches.report_suffix();
+    let change = format!("({}){loose}{}", patch.line_counts(), file.outside_change_note());
     file.after.content = new;
     file.set_executable(patch.executable);
 

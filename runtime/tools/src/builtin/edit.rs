@@ -64,5 +64,6 @@ fn edit(
         1 => format!("at line {}", replaced.first_line),
         count => format!("in {}", text::count(count, "place")),
     };
-    Ok(format!("Edited {name} {place}{}", file.outside_change_note()))
+    let loose = replaced.loose_matches.report_suffix();
+    Ok(format!("Edited {name} {place}{loose}{}", file.outside_change_note()))
 }

@@ -50,6 +50,8 @@ pub(super) struct Input {
     /// The most matches to give
     limit: Option<usize>,
     #[serde(default)]
+    offset: usize,
+    #[serde(default)]
     include_ignored: bool,
 }
 
@@ -61,6 +63,9 @@ pub(super) struct Found {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     skipped: Vec<String>,
+    /// How many matches come before these.
+    #[serde(skip)]
+    offset: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -112,8 +117,16 @@ impl Tool for Grep {
             }
         }
 
+        if output.contains(" bytes…]") {
+            output += "[Long lines are cut; a pattern that matches another part shows that.]\n";
+        }
         if found.truncated {
-            output += "[There are more matches; narrow the search or raise `limit`.]\n";
+            let next = found.offset + found.matches.len();
+            let _ = writeln!(
+                output,
+                "[There are more matches; narrow the search or raise `limit`. \
+                 The rest start at offset {next}.]"
+            );
         } else if output.is_empty() {
             output += "No matches.\n";
         }
@@ -124,6 +137,7 @@ impl Tool for Grep {
 async fn search(input: Input, context: Context) -> Result<Found, ToolError> {
     let start = walk::resolve_start(input.path.as_deref(), &context).await?;
     let includes_ignored = input.include_ignored;
+    let offset = input.offset;
     let prepare = move |context: &Context| {
         let globs = input.glob.iter().flat_map(|globs| split_globs(globs)).flat_map(at_any_depth);
         let filter = Filter::new(globs, &start, context.project())?;
@@ -141,7 +155,8 @@ async fn search(input: Input, context: Context) -> Result<Found, ToolError> {
     if !walked.has_visited && skipped.is_empty() {
         skipped.push("any file, since none is there or fits `glob`".into());
     }
-    Ok(Found { matches, truncated: cutoff.is_some(), skipped })
+    matches.drain(..offset.min(matches.len()));
+    Ok(Found { matches, truncated: cutoff.is_some(), skipped, offset })
 }
 
 struct Search {
@@ -168,7 +183,13 @@ impl Search {
             })?;
 
         let default_limit = if context.returns_to_script() { MAX_LIMIT } else { DIRECT_LIMIT };
-        let limit = input.limit.filter(|&limit| limit > 0).unwrap_or(default_limit).min(MAX_LIMIT);
+        let limit = input.limit.filter(|&limit| limit > 0).unwrap_or(default_limit);
+        if input.offset >= MAX_LIMIT {
+            return Err(ToolError::Input(format!(
+                "a search covers its first {MAX_LIMIT} matches; narrow it with `path` or `glob`"
+            )));
+        }
+        let limit = limit.saturating_add(input.offset).min(MAX_LIMIT);
         Ok(Self {
             matcher,
             context_lines: input.context.min(MAX_CONTEXT),

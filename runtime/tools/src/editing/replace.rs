@@ -6,14 +6,15 @@ use bstr::ByteSlice;
 
 use super::fold::{indent_of, is_blank};
 use super::{
-    MAX_FILE_BYTES, Mismatch, Strictness, check_encoding, ending_near, fold, rewrite, split_bom,
-    strip_ending,
+    LooseMatches, MAX_FILE_BYTES, Mismatch, Strictness, check_encoding, ending_near, fold, rewrite,
+    split_bom, strip_ending,
 };
 
 pub(crate) struct Replaced {
     pub(crate) content: Vec<u8>,
     pub(crate) count: usize,
     pub(crate) first_line: usize,
+    pub(crate) loose_matches: LooseMatches,
 }
 
 /// Replaces `old` with `new` in `content`. Unless `all` is set, `old` must match exactly once.
@@ -54,9 +55,17 @@ pub(crate) fn replace(
     let mut output = bom.to_vec();
     let mut copied = 0;
     let adds_lines = new.contains('\n');
+    let mut loose_matches = LooseMatches::default();
+    let mut line = 1;
+    let mut counted = 0;
     for place in &places {
         let place = include_indent(&text, place.clone(), old, new)
             .ok_or_else(|| Mismatch::Indented(line_of(place)))?;
+        loose_matches.compare(old, &text[place.clone()], || {
+            line += text[counted..place.start].find_iter("\n").count();
+            counted = place.start;
+            line
+        });
         let starts_line = place.start == 0 || text[place.start - 1] == b'\n';
         let ending = if adds_lines { ending_near(&text, place.start) } else { b"" };
         let rewritten = rewrite(&text[place.clone()], old, new, ending, starts_line);
@@ -69,7 +78,12 @@ pub(crate) fn replace(
     if adds_final_newline {
         output.truncate(strip_ending(&output).len());
     }
-    Ok(Replaced { content: output, count: places.len(), first_line: line_of(&places[0]) })
+    Ok(Replaced {
+        content: output,
+        count: places.len(),
+        first_line: line_of(&places[0]),
+        loose_matches,
+    })
 }
 
 /// In GBK and Shift JIS, the second byte of a character may look like an ASCII letter.

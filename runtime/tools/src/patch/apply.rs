@@ -7,7 +7,8 @@ use bstr::ByteSlice;
 use super::Hunk;
 use super::locate::FileLines;
 use crate::editing::{
-    Mismatch, Strictness, check_encoding, ending_near, rewrite, split_bom, strip_ending,
+    LooseMatches, Mismatch, Strictness, check_encoding, ending_near, rewrite, split_bom,
+    strip_ending,
 };
 
 /// The lines that one hunk changes, without its context, and what they become.
@@ -16,7 +17,11 @@ struct LineEdit {
     replacement: Vec<u8>,
 }
 
-pub(super) fn apply_hunks(hunks: &[Hunk<'_>], content: &[u8]) -> Result<Vec<u8>, Mismatch> {
+pub(super) fn apply_hunks(
+    hunks: &[Hunk<'_>],
+    content: &[u8],
+    loose_matches: &mut LooseMatches,
+) -> Result<Vec<u8>, Mismatch> {
     if !hunks.is_empty() {
         let lines = hunks.iter().flat_map(|hunk| &hunk.lines).copied();
         check_encoding(content, &String::from_iter(lines.filter(|line| line.starts_with('+'))))?;
@@ -35,7 +40,7 @@ pub(super) fn apply_hunks(hunks: &[Hunk<'_>], content: &[u8]) -> Result<Vec<u8>,
     let mut edits = Vec::new();
     let mut previous_end = 0;
     for (index, hunk) in hunks.iter().enumerate() {
-        let edit = plan_edit(&file, hunk, previous_end, hunks.len() == 1)
+        let edit = plan_edit(&file, hunk, previous_end, hunks.len() == 1, loose_matches)
             .map_err(|mismatch| in_hunk(index, mismatch))?;
         previous_end = edit.lines.end;
         edits.push((index, edit));
@@ -66,6 +71,7 @@ fn plan_edit(
     hunk: &Hunk<'_>,
     previous_end: usize,
     is_only_hunk: bool,
+    loose_matches: &mut LooseMatches,
 ) -> Result<LineEdit, Mismatch> {
     let interpretations = hunk.interpretations();
     let matching =
@@ -77,6 +83,10 @@ fn plan_edit(
     let start = file.locate(hunk, old, previous_end, is_only_hunk)?;
     let end = start + old.lines().count();
     let original = file.slice(start..end);
+    loose_matches.compare(old, original, || start + 1);
+    if *old != interpretations[0].0 {
+        loose_matches.add_missing_marks(start + 1);
+    }
     let rewritten = rewrite(original, old, new, file.ending_at(start), true)
         .ok_or_else(|| file.missing(old))?;
 

@@ -4,7 +4,7 @@ mod apply;
 mod envelope;
 mod locate;
 mod unified;
-use crate::editing::Mismatch;
+use crate::editing::{LooseMatches, Mismatch};
 
 /// What a patch does to one file.
 #[derive(Debug)]
@@ -86,9 +86,13 @@ impl<'a> FilePatch<'a> {
         Self { path, operation, executable: None, hunks: Vec::new() }
     }
 
-    /// Returns `content` with every hunk applied.
-    pub(crate) fn apply(&self, content: &[u8]) -> Result<Vec<u8>, Mismatch> {
-        apply::apply_hunks(&self.hunks, content)
+    /// Returns `content` with every hunk applied. Hunks that match loosely go in `loose_matches`.
+    pub(crate) fn apply(
+        &self,
+        content: &[u8],
+        loose_matches: &mut LooseMatches,
+    ) -> Result<Vec<u8>, Mismatch> {
+        apply::apply_hunks(&self.hunks, content, loose_matches)
     }
 
     /// The numbers of added and removed lines, as in `+3 -1`.

@@ -6,7 +6,7 @@ use super::*;
 
 fn patched(file: impl AsRef<[u8]>, patch: &str) -> Result<Vec<u8>, String> {
     let patches = parse(patch).map_err(|error| error.to_string())?;
-    patches[0].apply(file.as_ref()).map_err(|error| error.to_string())
+    patches[0].apply(file.as_ref(), &mut LooseMatches::default()).map_err(|error| error.to_string())
 }
 
 fn update(hunks: &str) -> String {
@@ -217,7 +217,11 @@ fn refused_or_sound(file: &str, patch: &str) -> Result<(), TestCaseError> {
     if let Err(SyntaxError::Line(number, _)) = parsed {
         prop_assert!((1..=patch.lines().count()).contains(&number));
     }
-    for out in parsed.iter().flatten().filter_map(|patch| patch.apply(file.as_bytes()).ok()) {
+    for out in parsed
+        .iter()
+        .flatten()
+        .filter_map(|patch| patch.apply(file.as_bytes(), &mut LooseMatches::default()).ok())
+    {
         prop_assert!(out.is_utf8());
         prop_assert_eq!(out.starts_with_str("\u{feff}"), file.starts_with('\u{feff}'));
     }

@@ -7,6 +7,7 @@ use troupe_hooks::render_replaced;
 use troupe_process::resources::WorkKind;
 
 use super::{Access, Context, ToolOutput, hooks};
+use crate::commands::OutputCapture;
 use crate::error::ToolError;
 use crate::secrets::Rescan;
 
@@ -78,7 +79,12 @@ async fn to_output<V: Serialize + Send + 'static>(
     }
     // Mask first, because clipping could leave an unrecognisable part of a secret.
     context.workspace.host_env.secrets.mask(&mut text);
-    let text = text::clip(&text, context.workspace.output_chars + NOTE_CHARS);
+    let max_chars = context.workspace.output_chars + NOTE_CHARS;
+    if text::head(&text, max_chars).len() < text.len() {
+        let log = context.workspace.files.log_path(context.call, "result.log");
+        let clip = move |_: &Context| Ok(OutputCapture::clip(&text, max_chars, log));
+        text = context.run_blocking(WorkKind::FileTool, clip).await?;
+    }
     Ok(Output { text, images, ..output })
 }
 
@@ -122,7 +128,7 @@ pub(super) fn mask_output(mut output: Output, secrets: &Secrets) -> Output {
 pub(super) fn render_error(error: ToolError) -> Output {
     match error {
         ToolError::Unknown(_) => Output::unknown(error.to_string()),
-        ToolError::Refused { needs, ref reason } => {
+        ToolError::Refused { needs, ref reason, .. } => {
             Output { needs, refusal: Some(reason.clone()), ..Output::error(error.to_string()) }
         }
         ToolError::Blocked(ref reason) => {

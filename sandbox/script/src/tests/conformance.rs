@@ -36,6 +36,33 @@ fn values_print_as_text_or_json() {
 }
 
 #[test]
+fn the_values_of_commands_and_searches_print_for_reading() {
+    let setup = r"const run = await tools.Execute({exit_code: 3, stdout: 'a\nb', stderr: 'c\n'})
+        const found = await tools.Grep({truncated: false, matches: [
+            {path: 'p', line: 2, text: 'x', before: ['w']}, {path: 'q', line: 9, text: 'y'}]});";
+    let streams = "a\nb\n[stderr]\nc\n[exit 3]";
+    let cases = [
+        ("text('ran', run, 1, 2)", format!("ran\n{streams}\n1 2")),
+        ("return found", "p-1-w\np:2:x\n--\nq:9:y".into()),
+        ("console.log(found.matches.slice(1), found.matches[1])", "q:9:y\nq:9:y".into()),
+        ("text({n: [1], all: [run, 'z']})", format!("n: [1]\nall[0]:\n{streams}\nall[1]: \"z\"")),
+        ("text(JSON.stringify(run))", r#"{"exit_code":3,"stdout":"a\nb","stderr":"c\n"}"#.into()),
+        ("text([{path: 'p', line: 1, text: ''}])", r#"[{"path":"p","line":1,"text":""}]"#.into()),
+        (
+            "text(Object.assign(found.matches[1], {n: 1}))",
+            r#"{"path":"q","line":9,"text":"y","n":1}"#.into(),
+        ),
+    ];
+    on_every_engine(|engine| {
+        for (source, expected) in &cases {
+            let tools = vec!["Execute".into(), "Grep".into()];
+            let program = Program { tools, ..program(&format!("{setup}{source}")) };
+            RunningProgram::start(engine, program).finish().assert_printed(expected);
+        }
+    });
+}
+
+#[test]
 fn nothing_outside_can_be_reached() {
     let names = "require, process, fetch, std, os, Deno, performance, WeakRef, FinalizationRegistry, \
                  SharedArrayBuffer, Atomics, WebAssembly, Temporal, Intl";

@@ -83,7 +83,8 @@ impl RunRecord {
     }
 }
 
-/// A program under a host whose `Echo` returns its input and whose time jumps to each timer.
+/// A program under a host whose tools return their input, except `Fail`, and whose time
+/// jumps to each timer.
 pub(super) struct RunningProgram {
     pub(super) isolate: Box<dyn Isolate>,
     events: mpsc::Receiver<Event>,
@@ -110,7 +111,7 @@ impl RunningProgram {
         match event.clone() {
             Event::Call { call, tool, input } => {
                 self.record.calls.push(input.clone());
-                let result = if tool == "Echo" { Ok(input) } else { Err("no luck".into()) };
+                let result = if tool == "Fail" { Err("no luck".into()) } else { Ok(input) };
                 self.replies.push(Input::Settled { call, result, now: START });
             }
             Event::WakeAt(now) => self.replies.push(Input::Tick { now }),
