@@ -1,12 +1,14 @@
 //! What a Script did: in full for its log, and in short for the model.
 
-use serde_json::Value;
 use troupe_core::{Image, Output, script_status_line, text};
 use troupe_journal::SessionFiles;
 use troupe_sandbox::ProgramOutcome;
-use troupe_tools::OutputCapture;
+use troupe_tools::{OutputCapture, ToolError};
 
 use super::call_notes::CallNotes;
+use super::finished_calls::{FinishedCall, FinishedCalls};
+use super::readable_value::ReadableValue;
+use super::refusals::Refusals;
 
 pub(super) const MAX_ERROR_CHARS: usize = 4000;
 const MAX_LISTED_CHANGES: usize = 20;
@@ -26,11 +28,17 @@ pub(super) struct ScriptCallLog {
     /// The images whose blobs have yet to be looked for.
     unchecked_images: Vec<Image>,
     call_notes: CallNotes,
+    refusals: Refusals,
+    finished_calls: FinishedCalls,
+    /// Whether a command has redrawn lines. Until one does, what is printed stays exact, since it may
+    /// be the text of a file.
+    has_redrawn_output: bool,
 }
 
 impl ScriptCallLog {
     pub(super) fn new(capture: OutputCapture) -> Self {
         capture.defer_writes();
+        capture.keep_redraws();
         // The result names the log's file, so that must exist even if it stays empty.
         capture.log("");
         Self {
@@ -42,6 +50,17 @@ impl ScriptCallLog {
             images: Vec::new(),
             unchecked_images: Vec::new(),
             call_notes: CallNotes::default(),
+            refusals: Refusals::default(),
+            finished_calls: FinishedCalls::default(),
+            has_redrawn_output: false,
+        }
+    }
+
+    pub(super) fn add_printed(&self, lines: &str) {
+        if self.has_redrawn_output {
+            self.capture.push(OutputCapture::last_frames(lines).as_bytes());
+        } else {
+            self.capture.push(lines.as_bytes());
         }
     }
 
@@ -56,16 +75,34 @@ impl ScriptCallLog {
     ) {
         self.call_count += 1;
 
-        let mut entry = format!("=== call {number}: {label}\ninput: {input}\n");
-        match result {
-            Ok(json) => write_readably(&serde_json::from_str(json).unwrap_or_default(), &mut entry),
-            Err(message) => entry += &format!("failed: {message}\n"),
-        }
+        let value = match result {
+            Ok(json) => ReadableValue::new(label.split(' ').next().unwrap_or_default(), json),
+            Err(message) => ReadableValue::of_error(message),
+        };
+        self.has_redrawn_output |= value.had_redraws;
+
+        let heading = format!("=== call {number}: {label}\ninput: {input}\n");
+        let mut entry = format!("{heading}{}", value.text);
         if result.is_ok() && !output.text.is_empty() {
             entry += &format!("note: {}\n", output.text.trim_end());
             self.call_notes.add(number, label, &output.text);
         }
-        self.capture.log(&(entry + "===\n"));
+        if let Some(note) = &value.command_note {
+            self.call_notes.add_for_each_label(number, label, note);
+        }
+        let heading_line = self.capture.log(&(entry + "===\n"));
+
+        let refusal = result.as_ref().err().and_then(|message| ToolError::split_refusal(message));
+        // The list of changes has the summary, which is all that there is to some results.
+        let is_told_by_summary = output.changed
+            && self.listed_changes.len() < MAX_LISTED_CHANGES
+            && value.text.trim_end().trim_matches(['[', ']']) == output.summary;
+        if let Some((reason, advice)) = refusal {
+            self.refusals.add(number, label, reason, advice);
+        } else if !is_told_by_summary && !output.unknown {
+            let log_line = heading_line.map(|line| line + heading.lines().count());
+            self.finished_calls.add(FinishedCall::new(number, label, value, log_line, output));
+        }
 
         if output.unknown {
             self.unknown_outcomes.push(format!("  {number}. {label}\n"));
@@ -125,6 +162,8 @@ impl ScriptCallLog {
     pub(super) fn finish(&mut self, ending: ProgramOutcome) -> Output {
         let printed = self.capture.take();
         let mut notes = self.describe_problems(&ending);
+        let shown = format!("{printed}{notes}");
+        notes += &self.refusals.to_text(&shown);
         let has_no_effect = self.change_count == 0 && self.images.is_empty();
         if printed.contains("[object Object]") {
             notes += "Note: an object was made into a string; pass it to text() itself.\n";
@@ -132,6 +171,10 @@ impl ScriptCallLog {
             notes += "(Nothing was printed; you see only what is passed to text() or returned.)\n";
         }
         self.capture.log(&notes);
+        if ending.error.is_some() {
+            notes += &self.finished_calls.to_text(&shown);
+        }
+        let call_notes = self.call_notes.to_text(&format!("{printed}{notes}"));
 
         let outcome = if ending.error.is_some() { "failed" } else { "succeeded" };
         let mut summary = format!("{outcome}, {}", text::count(self.call_count, "call"));
@@ -146,7 +189,7 @@ impl ScriptCallLog {
         Output {
             is_error: ending.error.is_some(),
             summary,
-            text: printed + &self.call_notes.to_text() + &notes + &status,
+            text: printed + &call_notes + &notes + &status,
             images: std::mem::take(&mut self.images),
             changed: self.change_count > 0,
             ..Output::default()
@@ -174,28 +217,5 @@ impl ScriptCallLog {
             notes += &self.unknown_outcomes.concat();
         }
         notes
-    }
-}
-
-/// Writes text as text and lists an item to a line, so that Grep and Read can make use of the log.
-fn write_readably(value: &Value, log: &mut String) {
-    match value {
-        Value::String(text) => {
-            log.push_str(text);
-            if !text.ends_with('\n') {
-                log.push('\n');
-            }
-        }
-        Value::Array(items) => log.extend(items.iter().map(|item| format!("{item}\n"))),
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                let is_multiline =
-                    field.is_array() || field.as_str().is_some_and(|text| text.contains('\n'));
-                log.push_str(name);
-                log.push_str(if is_multiline { ":\n" } else { ": " });
-                write_readably(field, log);
-            }
-        }
-        other => log.push_str(&format!("{other}\n")),
     }
 }

@@ -1,4 +1,4 @@
-//! Notes that tools add to their values for the model. A Script does not see them, so cannot print them.
+//! Notes from tools that the model must get, whatever the Script prints.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,9 @@ const MIN_CHARS: usize = 200;
 
 #[derive(Default)]
 pub(super) struct CallNotes {
-    shown: String,
+    /// Each note, after the words that name its call.
+    notes: Vec<(String, String)>,
+    chars: usize,
     /// A loop of calls often gives the same note each time.
     seen: HashSet<Digest>,
     left_out: usize,
@@ -19,26 +21,45 @@ pub(super) struct CallNotes {
 
 impl CallNotes {
     pub(super) fn add(&mut self, number: u32, label: &str, note: &str) {
-        if note.is_empty() || !self.seen.insert(Digest::of(note)) {
-            return;
-        }
-        let room = MAX_CHARS.saturating_sub(self.shown.chars().count());
-        if room < MIN_CHARS {
-            self.left_out += 1;
-        } else {
-            let note = text::clip(note.trim_end(), room);
-            self.shown += &format!("Call {number} ({label}) also said: {note}\n");
+        if !note.is_empty() && self.seen.insert(Digest::of(note)) {
+            self.push(number, label, note);
         }
     }
 
-    pub(super) fn to_text(&self) -> String {
-        match self.left_out {
-            0 => self.shown.clone(),
-            more => format!(
-                "{}The log has such notes from {}.\n",
-                self.shown,
-                text::count(more, "more call")
-            ),
+    /// Adds a note that is about its call alone, such as what the sandbox denied a command.
+    pub(super) fn add_for_each_label(&mut self, number: u32, label: &str, note: &str) {
+        if self.seen.insert(Digest::of(format!("{label}\n{note}"))) {
+            self.push(number, label, note);
         }
+    }
+
+    fn push(&mut self, number: u32, label: &str, note: &str) {
+        let room = MAX_CHARS.saturating_sub(self.chars);
+        if room < MIN_CHARS {
+            self.left_out += 1;
+            return;
+        }
+        let mut clip = text::ClipBuffer::new(room);
+        clip.push(note.trim_end().as_bytes());
+        let note = clip.take(&format!("; see call {number} in the log"));
+        let prefix = format!("Call {number} ({label}) also said: ");
+        self.chars += prefix.chars().count() + note.chars().count() + 1;
+        self.notes.push((prefix, note));
+    }
+
+    /// The notes that are not part of `shown` already.
+    pub(super) fn to_text(&self, shown: &str) -> String {
+        let mut lines = String::new();
+        for (prefix, note) in &self.notes {
+            let call_count = self.notes.iter().filter(|(_, other)| other == note).count();
+            if shown.matches(note).count() < call_count {
+                lines += &format!("{prefix}{note}\n");
+            }
+        }
+        if self.left_out > 0 {
+            let more = text::count(self.left_out, "more call");
+            lines += &format!("The log has such notes from {more}.\n");
+        }
+        lines
     }
 }

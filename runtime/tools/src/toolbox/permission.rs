@@ -9,7 +9,7 @@ use troupe_permissions::{PermissionRequest, PermissionVerdict};
 use troupe_process::resources::WorkKind;
 
 use super::context::record_event;
-use super::{ApprovalFn, ApprovalRequest, CallSignal, Context};
+use super::{ApprovalFn, ApprovalRequest, CallSignal, Context, alternatives};
 use crate::changes::may_discard_work;
 use crate::commands::confinement::{AskUser, CallLink};
 use crate::error::ToolError;
@@ -63,7 +63,7 @@ pub(super) async fn require_with_diff(
     let recorded = context.record(Event::Permission(permission.into()));
 
     if decision == PermissionDecision::Deny {
-        return Err(denial(context, verdict));
+        return Err(Box::pin(denial(context, requests, verdict)).await);
     }
     if let Some(approver) = approver {
         let approval_request = ApprovalRequest {
@@ -137,12 +137,19 @@ fn has_immediate_effect(request: &PermissionRequest) -> bool {
     )
 }
 
-fn denial(context: &Context, verdict: PermissionVerdict) -> ToolError {
+async fn denial(
+    context: &Context,
+    requests: Vec<PermissionRequest>,
+    verdict: PermissionVerdict,
+) -> ToolError {
+    let describe = move |context: &Context| Ok(alternatives::describe(context, &requests));
+    let allowed = context.clone().run_blocking(WorkKind::FileTool, describe).await;
     let more_autonomy_helps = verdict.decision == PermissionDecision::Ask
         && verdict.required_level > context.workspace.permissions.autonomy();
     ToolError::Refused {
         reason: verdict.reason,
         needs: more_autonomy_helps.then_some(verdict.required_level),
+        allowed: allowed.ok().flatten(),
     }
 }
 
@@ -156,7 +163,7 @@ async fn ask_user(
         Some(true) => Ok(()),
         Some(false) => {
             let reason = "the user was asked, and did not allow it".into();
-            Err(ToolError::Refused { reason, needs: None })
+            Err(ToolError::Refused { reason, needs: None, allowed: None })
         }
         None => Err(ToolError::Cancelled),
     }
