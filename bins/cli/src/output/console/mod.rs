@@ -53,7 +53,12 @@ pub(crate) fn has_status_line() -> bool {
 /// Draws `text` over the last line of stderr. A blocked terminal gets only the latest text.
 pub(crate) fn show_status(text: &str) {
     let mut line = b"\r\x1b[2K".to_vec();
-    line.extend(stderr().apply_style_choice(text.as_bytes()));
+    if !text.is_empty() {
+        // Wrapping is turned off, since the next status erases only one row.
+        line.extend(b"\x1b[?7l");
+        line.extend(stderr().apply_style_choice(text.as_bytes()));
+        line.extend(b"\x1b[?7h");
+    }
     STDERR.write_status(line);
 }
 

@@ -21,6 +21,9 @@ const LISTED_FILES: usize = 10;
 /// A shorter wait gets no status line, so that the line does not flicker.
 const STATUS_DELAY: Duration = Duration::from_millis(200);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+/// With no status line, a Script's commands are named after this long a silence.
+const SLOW_COMMAND_DELAY: Duration = Duration::from_secs(10);
+const STATUS_COMMAND_CHARS: usize = 60;
 const WRITING: &str = "writing";
 
 /// Prints a run's progress. On a terminal, a status line shows what the run is waiting for.
@@ -100,11 +103,18 @@ impl Progress {
 
     /// Awaits `next`, and keeps the status line current meanwhile.
     pub(crate) async fn while_waiting<T>(&mut self, next: impl Future<Output = T>) -> T {
+        let mut next = std::pin::pin!(next);
         if !self.has_status_line {
+            if self.printer.running_command().is_some() {
+                if let Ok(ready) = tokio::time::timeout(SLOW_COMMAND_DELAY, &mut next).await {
+                    return ready;
+                }
+                let lines = self.printer.announce_running_commands();
+                self.write(&lines);
+            }
             return next.await;
         }
 
-        let mut next = std::pin::pin!(next);
         let redraws_at_once = self.is_status_shown && self.activity != WRITING;
         let mut wait = if redraws_at_once { Duration::ZERO } else { STATUS_DELAY };
         loop {
@@ -112,7 +122,11 @@ impl Progress {
                 return ready;
             }
             let seconds = self.activity_since.elapsed().as_secs();
-            console::show_status(&paint(FAINT, format_args!("{}… {seconds}s", self.activity)));
+            let mut status = format!("{}… {seconds}s", self.activity);
+            if let Some(command) = self.printer.running_command() {
+                status += &format!(" · {}", text::first_line(command, STATUS_COMMAND_CHARS));
+            }
+            console::show_status(&paint(FAINT, status));
             self.is_status_shown = true;
             wait = STATUS_INTERVAL;
         }

@@ -1,6 +1,6 @@
 //! Turns a run's records into lines of text.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anstyle::Style;
@@ -33,12 +33,18 @@ pub(crate) enum Detail {
 }
 
 /// The more important a line about a Script's call, the longer such lines keep being shown. The
-/// value multiplies the Script's allowance of lines.
+/// value multiplies the Script's allowance of lines. Commands are always shown, and use none of it.
 #[derive(Clone, Copy)]
 enum Importance {
     Routine = 1,
-    CommandStart = 2,
     ChangeOrError = 3,
+}
+
+/// A command that a Script waits for.
+struct RunningCommand {
+    label: String,
+    /// Whether a line has named the command, because it is slow.
+    is_announced: bool,
 }
 
 /// Renders the records of one session, in order.
@@ -47,6 +53,7 @@ pub(crate) struct ProgressPrinter {
     view: SessionView,
     /// For each Script that the model waits for, how many of its calls have been shown.
     nested_calls_shown: HashMap<CallId, usize>,
+    running_commands: BTreeMap<CallId, RunningCommand>,
     /// The calls whose sub-agents' turns are shown.
     followed_tasks: HashSet<CallId>,
     /// The model's latest text. It is held back while it may be the run's answer, which is
@@ -60,6 +67,7 @@ impl ProgressPrinter {
             detail,
             view: SessionView::default(),
             nested_calls_shown: HashMap::new(),
+            running_commands: BTreeMap::new(),
             followed_tasks: HashSet::new(),
             held_text: String::new(),
         }
@@ -89,6 +97,22 @@ impl ProgressPrinter {
             return lines;
         }
         std::mem::take(&mut self.held_text) + &lines
+    }
+
+    /// The label of the oldest command that a Script waits for.
+    pub(crate) fn running_command(&self) -> Option<&str> {
+        self.running_commands.values().next().map(|command| command.label.as_str())
+    }
+
+    /// Names the commands that Scripts wait for. Their results will then give only the call's id.
+    pub(crate) fn announce_running_commands(&mut self) -> String {
+        let mut lines = String::new();
+        for (call, command) in &mut self.running_commands {
+            if !std::mem::replace(&mut command.is_announced, true) {
+                lines += &line(PLAIN, format!("  ├ {} … call {call}", command.label));
+            }
+        }
+        lines
     }
 
     /// The lines that say how a run ended and what it spent.
@@ -141,6 +165,9 @@ impl ProgressPrinter {
 
         match (change, event) {
             (ViewChange::CallStarted { call }, _) => self.render_start(call),
+            (ViewChange::CallEnded { call }, _) if self.running_commands.contains_key(&call.id) => {
+                self.render_nested_command(call, BAD, "cut short")
+            }
             (ViewChange::CallUpdated { call }, Event::AgentStarted { .. }) => {
                 self.render_agent_start(call)
             }
@@ -160,17 +187,28 @@ impl ProgressPrinter {
             return line(STRONG, "● Script") + &self.quote(FAINT, "  │ ", source, SOURCE_LINES);
         }
 
-        // Other calls are shown when they end. A command may take long, so its start is shown too.
         if call.tool != "Execute" {
             return String::new();
         }
-        match call.parent {
-            None => line(STRONG, format!("● {}", call.label())),
-            Some(script) if self.has_room(script, Importance::CommandStart) => {
-                line(PLAIN, format!("  ├ {} …", call.label()))
-            }
-            Some(_) => String::new(),
+        if call.parent.is_none() {
+            return line(STRONG, format!("● {}", call.label()));
         }
+        // A Script's commands may overlap, so each waits for its result, to share a line with it.
+        let command = RunningCommand { label: call.label(), is_announced: false };
+        self.running_commands.insert(call.id, command);
+        String::new()
+    }
+
+    fn render_nested_command(&mut self, call: &CallView, style: Style, summary: &str) -> String {
+        let name = match self.running_commands.remove(&call.id) {
+            Some(command) if command.is_announced => format!("call {}", call.id),
+            _ => call.label(),
+        };
+        // A Script that has become a job has no open list of calls to add to.
+        let is_listed =
+            call.parent.is_some_and(|script| self.nested_calls_shown.contains_key(&script));
+        let margin = if is_listed { "  ├" } else { "● In a job:" };
+        line(style, format!("{margin} {name} → {summary}"))
     }
 
     /// Of a Script's many sub-agents, only the first few are followed.
@@ -201,9 +239,15 @@ impl ProgressPrinter {
     fn render_result(&mut self, call: &CallView, output: &Output) -> String {
         let style = if output.is_error || call.status == CallStatus::Failed { BAD } else { PLAIN };
         let label = call.label();
-        let summary = &output.summary;
+        let summary = &match call.tool.as_str() {
+            "Jobs" => without_job_label(&output.summary),
+            _ => output.summary.clone(),
+        };
 
         if let Some(script) = call.parent {
+            if call.tool == "Execute" {
+                return self.render_nested_command(call, style, summary);
+            }
             let is_important = output.changed || output.is_error;
             let importance =
                 if is_important { Importance::ChangeOrError } else { Importance::Routine };
@@ -253,19 +297,16 @@ impl ProgressPrinter {
         line(style, notice_line(notice))
     }
 
-    /// Whether another of `script`'s calls may be shown.
-    fn has_room(&self, script: CallId, importance: Importance) -> bool {
-        let allowance = self.scale(NESTED_CALL_LINES) * importance as usize;
-        self.nested_calls_shown.get(&script).is_some_and(|&shown| shown < allowance)
-    }
-
-    /// Like `has_room`, and counts the call as shown if there is room.
+    /// Whether another of `script`'s calls may be shown. If so, the call is counted as shown.
     fn take_room(&mut self, script: CallId, importance: Importance) -> bool {
-        let has_room = self.has_room(script, importance);
-        if has_room {
-            self.nested_calls_shown.entry(script).and_modify(|shown| *shown += 1);
+        let allowance = self.scale(NESTED_CALL_LINES) * importance as usize;
+        match self.nested_calls_shown.get_mut(&script) {
+            Some(shown) if *shown < allowance => {
+                *shown += 1;
+                true
+            }
+            _ => false,
         }
-        has_room
     }
 
     fn scale(&self, brief_lines: usize) -> usize {
@@ -302,6 +343,17 @@ pub(super) fn todo_lines(todos: &[Todo]) -> String {
         lines += &line(style, format!("  {todo}"));
     }
     lines
+}
+
+/// Shortens `j1 (Execute make) ended` to `j1 ended`, since the job's start has shown its label.
+fn without_job_label(summary: &str) -> String {
+    match summary.split_once(" (") {
+        Some((job, rest)) if job.ends_with(|last: char| last.is_ascii_digit()) => {
+            let status = rest.rsplit_once(") ").map_or("…", |(_, status)| status);
+            format!("{job} {status}")
+        }
+        _ => summary.into(),
+    }
 }
 
 /// `text` as one line of limited length.
