@@ -40,6 +40,9 @@ fn results_are_kept_from_calls_in_flight_and_after_a_limit() {
     );
     assert_has!(result, "\n42\n[exit 0]", "gone: No such file", "lost: No such file");
 
+    let result = world.script("await tools.Execute({command: 'echo ready | tee log'}); null.x");
+    assert_has!(result, "\nready\n[exit 0]");
+
     world.configure("limits.script_cpu = '300ms'");
     let result = world.script("await tools.Execute({command: 'expr 40 + 2'}); for (;;) {}");
     assert_has!(result, "processor time", "\n42\n[exit 0]");

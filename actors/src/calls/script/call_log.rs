@@ -162,7 +162,9 @@ impl ScriptCallLog {
     pub(super) fn finish(&mut self, ending: ProgramOutcome) -> Output {
         let printed = self.capture.take();
         let mut notes = self.describe_problems(&ending);
-        let shown = format!("{printed}{notes}");
+        // The quoted line of source is left out, since a result may well repeat a command's words.
+        let error = text::clip(ending.error.as_deref().unwrap_or_default(), MAX_ERROR_CHARS);
+        let shown = format!("{printed}{}", error.split("\n  at line ").next().unwrap_or_default());
         notes += &self.refusals.to_text(&shown);
         let has_no_effect = self.change_count == 0 && self.images.is_empty();
         if printed.contains("[object Object]") {

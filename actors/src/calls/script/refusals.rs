@@ -9,8 +9,8 @@ const REASON_CHARS: usize = 1000;
 #[derive(Default)]
 pub(super) struct Refusals {
     listed: Vec<Refusal>,
-    /// Each distinct sentence on what to do instead.
-    advice: Vec<String>,
+    /// The distinct sentences on what is allowed instead, and then those of general advice.
+    advice: [Vec<String>; 2],
     chars: usize,
     left_out: usize,
 }
@@ -31,10 +31,10 @@ impl Refusals {
         self.chars += label.len() + reason.len();
         self.listed.push(Refusal { number, label: label.into(), reason });
 
-        for sentence in advice {
-            if !self.advice.iter().any(|known| known == sentence) {
+        for (known, sentence) in self.advice.iter_mut().zip(advice) {
+            if !known.iter().any(|known| known == sentence) {
                 self.chars += sentence.len();
-                self.advice.push(sentence.into());
+                known.push(sentence.into());
             }
         }
     }
@@ -61,7 +61,7 @@ impl Refusals {
             let more = self.left_out;
             lines += &format!("  and {more} more; Grep the log for ^failed: (Refused|Blocked)\n");
         }
-        for sentence in self.advice.iter().filter(|sentence| !shown.contains(*sentence)) {
+        for sentence in self.advice.iter().flatten().filter(|sentence| !shown.contains(*sentence)) {
             lines += &format!("{sentence}\n");
         }
         lines

@@ -43,7 +43,7 @@ struct CaptureState {
 
 /// What becomes of the earlier frames of redrawn lines.
 enum Redraws {
-    Dropped(RedrawFilter),
+    Dropped(Box<RedrawFilter>),
     /// A program may parse the output, so it stays exact unless it would have to be cut.
     KeptWhileTheyFit,
     Kept,
@@ -52,7 +52,7 @@ enum Redraws {
 impl OutputCapture {
     /// Keeps up to `max_chars` characters in memory, and starts the file `log` once there are more.
     pub fn new(max_chars: usize, log: PathBuf) -> Self {
-        let state = CaptureState::new(max_chars, log, Redraws::Dropped(RedrawFilter::default()));
+        let state = CaptureState::new(max_chars, log, Redraws::Dropped(Box::default()));
         Self { state: Arc::new(Mutex::new(state)), byte_count: Arc::default() }
     }
 
@@ -194,7 +194,7 @@ impl CaptureState {
     fn add_unseen(&mut self, bytes: &[u8]) {
         if matches!(self.redraws, Redraws::KeptWhileTheyFit) && self.overflows_with(bytes) {
             let earlier = std::mem::replace(&mut self.clip, ClipBuffer::new(self.max_chars));
-            self.redraws = Redraws::Dropped(RedrawFilter::default());
+            self.redraws = Redraws::Dropped(Box::default());
             self.add_unseen(earlier.head_bytes());
         }
         match &mut self.redraws {

@@ -87,7 +87,7 @@ impl RedrawFilter {
         self.above.iter().for_each(|row| row.append_line_to(&mut text));
         text.extend(&self.row.text);
         let blank_rows = self.below.iter().take_while(|row| row.text.is_empty()).count();
-        for row in self.below[blank_rows..].iter().rev() {
+        for row in self.below[blank_rows..].iter().rev().filter(|row| row.is_shown()) {
             text.push(b'\n');
             text.extend(&row.text);
         }
@@ -274,8 +274,12 @@ impl RedrawFilter {
 }
 
 impl Row {
+    fn is_shown(&self) -> bool {
+        !self.is_placeholder || !self.text.is_empty()
+    }
+
     fn append_line_to(&self, text: &mut Vec<u8>) {
-        if !self.is_placeholder || !self.text.is_empty() {
+        if self.is_shown() {
             text.extend_from_slice(&self.text);
             text.push(b'\n');
         }
