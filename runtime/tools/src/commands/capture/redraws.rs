@@ -85,15 +85,14 @@ impl RedrawFilter {
     pub(super) fn held_text(&self) -> Vec<u8> {
         let mut text = Vec::new();
         self.above.iter().for_each(|row| row.append_line_to(&mut text));
-        text.extend(&self.row.text);
-        let blank_rows = self.below.iter().take_while(|row| row.text.is_empty()).count();
-        for row in self.below[blank_rows..].iter().rev().filter(|row| row.is_shown()) {
-            text.push(b'\n');
-            text.extend(&row.text);
+        if self.below.is_empty() {
+            text.extend(&self.row.text);
+            return text;
         }
-        if !self.below.is_empty() && !text.is_empty() && !text.ends_with(b"\n") {
-            text.push(b'\n');
-        }
+
+        let mut rows = Vec::from_iter([&self.row].into_iter().chain(self.below.iter().rev()));
+        while rows.pop_if(|row| row.text.is_empty()).is_some() {}
+        rows.iter().for_each(|row| row.append_line_to(&mut text));
         text
     }
 
@@ -274,12 +273,8 @@ impl RedrawFilter {
 }
 
 impl Row {
-    fn is_shown(&self) -> bool {
-        !self.is_placeholder || !self.text.is_empty()
-    }
-
     fn append_line_to(&self, text: &mut Vec<u8>) {
-        if self.is_shown() {
+        if !self.is_placeholder || !self.text.is_empty() {
             text.extend_from_slice(&self.text);
             text.push(b'\n');
         }
