@@ -67,16 +67,17 @@ fn programs_get_whole_typed_data() {
     let result = world.script(
         "text((await tools.Read({file_path: 'd/big.txt'})).length)
          text(await tools.Grep({pattern: 'two'}), await tools.LS({directory_path: '.'}))
-         text(await tools.Execute({command: 'echo out; echo err >&2; exit 3'}))
+         text(JSON.stringify(await tools.Execute({command: 'echo out; echo err >&2; exit 3'})))
          text((await tools.Execute({command: 'seq 200000'})).stdout.split('\\n').length)",
     );
     let expected = [
         "2000000",
-        r#"{"matches":[{"path":"a.txt","line":2,"text":"two"}],"truncated":false} [{"name":"a.txt","kind":"file","size":8},{"name":"d","kind":"directory","size":0}]"#,
+        "a.txt:2:two",
+        r#"[{"name":"a.txt","kind":"file","size":8},{"name":"d","kind":"directory","size":0}]"#,
         r#"{"exit_code":3,"stdout":"out\n","stderr":"err\n"}"#,
         "200001",
     ];
-    assert_eq!(Vec::from_iter(result.lines().take(4)), expected);
+    assert_eq!(Vec::from_iter(result.lines().take(5)), expected);
 }
 
 #[test]

@@ -4,6 +4,12 @@ use std::io;
 
 use troupe_core::Autonomy;
 
+const REFUSED: &str = "Refused: ";
+const BLOCKED: &str = "Blocked by one of the user's hooks: ";
+const ALLOWED: &str = " Allowed: ";
+const REFUSAL_ADVICE: &str =
+    " Do not work around a refusal: do what you can without it, and tell the user.";
+
 /// Why a tool call failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -13,7 +19,8 @@ pub enum ToolError {
     Input(String),
     /// The autonomy level, a rule or the user denied the call.
     #[error(
-        "Refused: {reason}. Do not work around a refusal: do what you can without it, and tell the user."
+        "{REFUSED}{reason}.{}{REFUSAL_ADVICE}",
+        allowed.as_ref().map(|allowed| format!("{ALLOWED}{allowed}.")).unwrap_or_default()
     )]
     #[non_exhaustive]
     Refused {
@@ -21,9 +28,11 @@ pub enum ToolError {
         reason: String,
         /// The autonomy level that would allow the call, if any would.
         needs: Option<Autonomy>,
+        /// What the agent may do instead, if that is known.
+        allowed: Option<String>,
     },
     /// One of the user's hooks blocked the call, for this reason.
-    #[error("Blocked by one of the user's hooks: {0}")]
+    #[error("{BLOCKED}{0}")]
     Blocked(String),
     /// The file system failed.
     #[error("{path}: {source}")]
@@ -51,6 +60,18 @@ impl ToolError {
     /// Creates a [`ToolError::Failed`]. Convenient with `map_err`.
     pub fn failed(reason: impl std::fmt::Display) -> Self {
         Self::Failed(reason.to_string())
+    }
+
+    /// If `message` tells of a call that was not allowed, splits it into the reason and the sentences
+    /// of advice, which many refusals share. The journal keeps only the message of an error.
+    #[doc(hidden)]
+    pub fn split_refusal(message: &str) -> Option<(&str, [&str; 2])> {
+        if message.starts_with(BLOCKED) {
+            return Some((message, ["", ""]));
+        }
+        let rest = message.strip_suffix(REFUSAL_ADVICE).filter(|_| message.starts_with(REFUSED))?;
+        let (reason, allowed) = rest.split_at(rest.find(ALLOWED).unwrap_or(rest.len()));
+        Some((reason, [allowed.trim_start(), REFUSAL_ADVICE.trim_start()]))
     }
 
     /// Returns a function for `map_err` that adds `path` to an I/O error.

@@ -28,6 +28,7 @@ pub use places::{
 pub use policy::{Policy, PolicyViolation};
 pub use programs::is_package_tool;
 pub use rules::{CLAUDE_AGENT_TYPES, Rules, variant_name};
+pub use shell::split_command;
 pub use trust::{
     ClaudeFiles, PROJECT_VARIABLES, ProjectSettings, TRUSTED_ROOT_VARIABLE, TrustError, TrustStore,
     trusted_command,

@@ -6,7 +6,10 @@
 
 mod call_log;
 mod call_notes;
+mod finished_calls;
+mod readable_value;
 mod recording;
+mod refusals;
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -260,7 +263,7 @@ impl ScriptState {
         }
         match event {
             sandbox::Event::Call { call, tool, input } => self.handle_call(call, tool, input),
-            sandbox::Event::Print(lines) => self.context.capture.push(lines.as_bytes()),
+            sandbox::Event::Print(lines) => self.call_log.add_printed(&lines),
             sandbox::Event::Image(json) => self.call_log.add_image(&json),
             sandbox::Event::Store { key, json } => {
                 if !self.recording.replay_store() {

@@ -8,7 +8,7 @@ use troupe_permissions::PermissionRequest;
 use troupe_process::resources::WorkKind;
 
 use super::{Context, ToolOutput, permission};
-use crate::editing::{self, AppliedChange, Transaction};
+use crate::editing::{self, AppliedChange, LooseMatches, Transaction};
 use crate::error::ToolError;
 use crate::journal_sync::{not_run, sync_journal};
 
@@ -56,7 +56,8 @@ pub(crate) async fn change_files(
         let report = stage(&mut transaction)?;
         transaction.commit(report, |plan| record_plan(context, plan))
     };
-    context.run_blocking(WorkKind::FileTool, commit).await.map(to_output)
+    let change = context.clone().run_blocking(WorkKind::FileTool, commit).await?;
+    Ok(to_output(change, &context))
 }
 
 /// Finishes a journalled change that a crash interrupted.
@@ -68,7 +69,8 @@ pub(super) async fn finish_plan(
     sync_journal(&context.workspace.files).await.map_err(not_run)?;
     let finish =
         move |context: &Context| editing::finish_plan(&plan, &context.workspace, &context.cancel);
-    context.run_blocking(WorkKind::FileTool, finish).await.map(to_output)
+    let change = context.clone().run_blocking(WorkKind::FileTool, finish).await?;
+    Ok(to_output(change, &context))
 }
 
 /// Blocks until `plan` is in the journal and on the disk.
@@ -79,7 +81,16 @@ fn record_plan(context: &Context, plan: FilePlan) -> Result<(), ToolError> {
     context.workspace.files.sync().map_err(not_run)
 }
 
-fn to_output(AppliedChange { report, seen }: AppliedChange) -> ToolOutput<String> {
+fn to_output(
+    AppliedChange { report, seen }: AppliedChange,
+    context: &Context,
+) -> ToolOutput<String> {
     let summary = text::first_line(&report.replace('\n', "; "), 200);
-    ToolOutput { seen, ..ToolOutput::new(report, summary) }
+    // Scripts seldom print an edit's report.
+    let note = if context.returns_to_script() {
+        LooseMatches::lines_in_report(&report)
+    } else {
+        String::new()
+    };
+    ToolOutput { seen, note, ..ToolOutput::new(report, summary) }
 }

@@ -8,6 +8,7 @@
 //! 4. The tool runs, or the MCP server is called (`mcp_call`).
 //! 5. The PostToolUse hooks run, and the result is rendered for its caller (`render_result`).
 
+mod alternatives;
 mod context;
 pub mod control;
 pub mod delegate;

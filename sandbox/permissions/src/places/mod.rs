@@ -363,6 +363,11 @@ impl SessionPaths {
         }
     }
 
+    /// The folders that the config makes as writable as the project.
+    pub fn extra_writable_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.environment.writable(&self.project)
+    }
+
     /// The paths that are protected from the file tools and from commands that name them.
     pub(crate) fn protected_from_edits(&self) -> io::Result<ProtectedPaths> {
         self.protected_paths(&self.writable(Autonomy::Low), &[])

@@ -178,6 +178,20 @@ impl Rules {
         self.0.iter().filter(|entry| entry.restricts()).map(CompiledRule::name)
     }
 
+    /// The allow rules for any of `tools`.
+    pub fn allowing(&self, tools: &[&str]) -> impl Iterator<Item = &PermissionRule> {
+        self.for_tools(tools).filter(|entry| !entry.restricts()).map(|entry| &entry.rule)
+    }
+
+    /// The deny and ask rules for any of `tools`.
+    pub fn restricting(&self, tools: &[&str]) -> impl Iterator<Item = &PermissionRule> {
+        self.for_tools(tools).filter(|entry| entry.restricts()).map(|entry| &entry.rule)
+    }
+
+    fn for_tools(&self, tools: &[&str]) -> impl Iterator<Item = &CompiledRule> {
+        self.0.iter().filter(|entry| tools.contains(&entry.rule.tool()))
+    }
+
     /// The allowed Unix socket paths, which may contain `*`.
     pub fn allowed_sockets(&self) -> Vec<String> {
         let allowed = self.0.iter().filter(|entry| entry.list == RuleList::Allow);

@@ -5,6 +5,7 @@
 //! a rule may match it.
 
 mod outline;
+mod split;
 mod syntax;
 mod walk;
 mod word;
@@ -12,6 +13,7 @@ mod word;
 use std::cell::Cell;
 use std::ops::ControlFlow;
 
+pub use split::split_command;
 use tree_sitter::{ParseOptions, Parser};
 pub(crate) use word::{Word, WordKind};
 
