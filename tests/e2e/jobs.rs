@@ -111,3 +111,31 @@ fn nothing_waits_for_a_server_and_it_ends_with_the_run() {
     );
     assert_ends(&world.await_line("pid"));
 }
+
+#[test]
+fn a_result_that_is_cut_to_share_a_note_can_be_read_whole() {
+    let world = world();
+    world.configure("[limits]\noutput_chars = 4000");
+    let start = Turn::script(
+        "for (const first of [1000, 3000])
+            await tools.Execute({background: true, command:
+                `until [ -e go ]; do sleep 0.01; done; seq ${first} ${first + 699}`})",
+    );
+    let journal = world.home.join(".troupe/sessions");
+    let go = world.path("go");
+    let wait = Turn::text("waiting").before_response(move || {
+        std::fs::write(&go, "").unwrap();
+        let session = journal.read_dir().unwrap().next().unwrap().unwrap().path();
+        troupe_testkit::eventually("both jobs to end", || {
+            let records = std::fs::read_to_string(session.join("journal.jsonl")).unwrap();
+            (records.matches("job_ended").count() == 2).then_some(())
+        });
+    });
+    let read = Turn::call("Jobs", json!({"action": "output", "id": "j2"}));
+    world.exec(&["go"], [start, wait, read, done()]).expect(0);
+
+    let requests = world.server.requests();
+    assert_has!(requests[2].body, "Jobs output j2 gives it whole");
+    assert!(!requests[2].body.contains("\\n3350\\n"));
+    assert_has!(requests[3].latest_input(), "\n3350\n");
+}

@@ -22,6 +22,9 @@ pub struct Note {
     /// The jobs whose final results the note delivers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delivers: Vec<JobId>,
+    /// The jobs among those whose results are cut, so that `Jobs` must still have them whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cuts: Vec<JobId>,
     /// The hash of the full data, if the text shows only a part of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
@@ -36,6 +39,7 @@ impl Note {
             text: text.into(),
             images: Vec::new(),
             delivers: Vec::new(),
+            cuts: Vec::new(),
             digest: None,
         }
     }

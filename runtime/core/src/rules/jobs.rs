@@ -24,10 +24,13 @@ pub(super) fn deliver(RuleInput { state, limits, .. }: RuleInput<'_>) -> Option<
     let mut reports = Vec::new();
     for &(job, output) in &ended {
         // A single result is already within the limit.
-        let text = match ended.len() {
-            1 => output.text.clone(),
-            _ => text::clip(&output.text, share),
-        };
+        let mut text = output.text.clone();
+        if ended.len() > 1 && text::head(&text, share).len() < text.len() {
+            let mut buffer = text::ClipBuffer::new(share);
+            buffer.push(text.as_bytes());
+            text = buffer.take(&format!("; Jobs output {} gives it whole", job.id));
+            note.cuts.push(job.id);
+        }
         reports.push(job.format_result(&text));
         note.images.extend_from_slice(&output.images);
         note.delivers.push(job.id);

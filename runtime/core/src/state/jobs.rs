@@ -35,6 +35,8 @@ pub enum JobStatus {
     Running,
     /// The job has ended, and the model has not been given this result.
     Ended(Box<Output>),
+    /// The model has been given the two ends of this result, and may ask for all of it.
+    Excerpted(Box<Output>),
     /// The model has been given the result. Only its summary is kept.
     Delivered(String),
 }
@@ -89,6 +91,7 @@ impl Job {
         let status = match &self.status {
             JobStatus::Running => format!("running for {}s", now.since(self.started).as_secs()),
             JobStatus::Ended(output) => format!("ended, not yet read: {}", output.summary),
+            JobStatus::Excerpted(output) => format!("ended: {}", output.summary),
             JobStatus::Delivered(summary) => format!("ended: {summary}"),
         };
         format!("{} ({}) {status}", self.id, self.label)
@@ -128,7 +131,7 @@ impl Jobs {
     pub fn undelivered(&self) -> impl Iterator<Item = (&Job, &Output)> {
         self.list.iter().filter_map(|job| match &job.status {
             JobStatus::Ended(output) => Some((job, &**output)),
-            JobStatus::Running | JobStatus::Delivered(_) => None,
+            JobStatus::Running | JobStatus::Excerpted(_) | JobStatus::Delivered(_) => None,
         })
     }
 
@@ -157,17 +160,20 @@ impl Jobs {
                     job.end(output);
                 }
             }
-            Event::ToolResult { delivers: Some(job), .. } => self.deliver(&[*job]),
-            Event::Note(note) => self.deliver(&note.delivers),
+            Event::ToolResult { delivers: Some(job), .. } => self.deliver(&[*job], &[]),
+            Event::Note(note) => self.deliver(&note.delivers, &note.cuts),
             _ => {}
         }
     }
 
-    fn deliver(&mut self, ids: &[JobId]) {
+    fn deliver(&mut self, ids: &[JobId], cuts: &[JobId]) {
         for job in self.list.iter_mut().filter(|job| ids.contains(&job.id)) {
             match &job.status {
                 JobStatus::Running => job.is_delivered_early = true,
-                JobStatus::Ended(output) => {
+                JobStatus::Ended(output) if cuts.contains(&job.id) => {
+                    job.status = JobStatus::Excerpted(output.clone());
+                }
+                JobStatus::Ended(output) | JobStatus::Excerpted(output) => {
                     job.status = JobStatus::Delivered(output.summary.clone());
                 }
                 JobStatus::Delivered(_) => {}

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::documents::notebook;
-use crate::editing::Transaction;
+use crate::editing::{LooseMatches, Transaction};
 use crate::error::ToolError;
 use crate::patch::{self, FilePatch, Operation};
 use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
@@ -92,6 +92,7 @@ fn stage(
         Operation::Add => &[],
         Operation::Delete | Operation::Update { .. } => file.existing_content()?,
     };
+    let mut loose_matches = LooseMatches::default();
     let new = match patch.operation {
         Operation::Delete if file.changed_outside => {
             let problem =
@@ -100,12 +101,13 @@ fn stage(
         }
         Operation::Delete => None,
         _ => {
-            let patched = notebook::patch(from, old, |text| patch.apply(text));
+            let patched = notebook::patch(from, old, |text| patch.apply(text, &mut loose_matches));
             Some(patched.map_err(|mismatch| file.mismatch_error(&mismatch))?)
         }
     };
 
-    let change = format!("({}){}", patch.line_counts(), file.outside_change_note());
+    let loose = loose_matches.report_suffix();
+    let change = format!("({}){loose}{}", patch.line_counts(), file.outside_change_note());
     file.after.content = new;
     file.set_executable(patch.executable);
 

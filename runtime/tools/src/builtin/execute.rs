@@ -259,7 +259,7 @@ impl<'a> Command<'a> {
 
     /// The result of a command that was cancelled after it had printed `output`.
     fn killed(&self, output: &str) -> ToolError {
-        let output = text::clip(output, self.context.workspace.output_chars);
+        let output = self.context.clip_error(output);
         ToolError::Partial(format!("{KILLED_COMMAND_MESSAGE}\n{output}").trim_end().into())
     }
 

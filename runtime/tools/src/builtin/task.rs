@@ -228,7 +228,7 @@ fn report_to_result(
     let quote = match final_message.trim() {
         "" => String::new(),
         message => {
-            format!("\nIts last words: {}", text::clip(message, context.workspace.output_chars))
+            format!("\nIts last words: {}", context.clip_error(message))
         }
     };
     let unfinished = |how: &str| {

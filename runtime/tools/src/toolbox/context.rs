@@ -166,6 +166,15 @@ impl Context {
         Ok(())
     }
 
+    /// Cuts an error's `text` to the size of a result. The cut says how to read the rest.
+    pub(crate) fn clip_error(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        // Mask first, because clipping could leave an unrecognisable part of a secret.
+        self.workspace.host_env.secrets.mask(&mut text);
+        let log = self.workspace.files.log_path(self.call, "error.log");
+        OutputCapture::clip(&text, self.workspace.output_chars, log)
+    }
+
     /// Journals `event`. The receiver completes once the event is written, and fails if it is not.
     pub(crate) fn record(&self, event: Event) -> oneshot::Receiver<()> {
         record_event(&*self.signal, event)

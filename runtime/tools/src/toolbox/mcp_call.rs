@@ -97,8 +97,7 @@ async fn call_server(
         if message.trim().is_empty() {
             message = "The tool failed, and gave no reason.".into();
         }
-        workspace.host_env.secrets.mask(&mut message);
-        return Err(failure(with_remarks(text::clip(&message, workspace.output_chars))));
+        return Err(failure(with_remarks(context.clip_error(&message))));
     }
 
     if tool.kind == ServerToolKind::ReadResource {

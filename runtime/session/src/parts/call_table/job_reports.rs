@@ -117,7 +117,7 @@ pub(super) fn one_job(
     let status = job.short_status();
 
     let (output, printed) = match (&job.status, running.get(&job.call)) {
-        (JobStatus::Ended(result), _) => {
+        (JobStatus::Ended(result) | JobStatus::Excerpted(result), _) => {
             let output = Output {
                 images: result.images.clone(),
                 repeat_key: Some(result.repeat_key(job.call)),

@@ -40,7 +40,7 @@ pub(crate) fn replace(
 pub(crate) fn patch(
     path: &Path,
     content: &[u8],
-    apply: impl Fn(&[u8]) -> Result<Vec<u8>, Mismatch>,
+    mut apply: impl FnMut(&[u8]) -> Result<Vec<u8>, Mismatch>,
 ) -> Result<Vec<u8>, Mismatch> {
     match Notebook::from_file(path, content) {
         Some(notebook) => edit_notebook(path, content, &notebook, apply, |patched| patched),
@@ -53,7 +53,7 @@ fn edit_notebook<T>(
     path: &Path,
     content: &[u8],
     notebook: &Notebook<'_>,
-    edit: impl Fn(&[u8]) -> Result<T, Mismatch>,
+    mut edit: impl FnMut(&[u8]) -> Result<T, Mismatch>,
     text_of: fn(&mut T) -> &mut Vec<u8>,
 ) -> Result<T, Mismatch> {
     let listing = listing::write(notebook);
