@@ -99,6 +99,10 @@ export interface Methods {
     params: SessionStopJob;
     result: null;
   };
+  "session.mcp_prompts": {
+    params: SessionMcpPrompts;
+    result: Skill[];
+  };
   "session.status": {
     params: SessionStatus;
     result: Status;
@@ -301,7 +305,7 @@ export interface Approval {
 export type ArgumentFormat = "json" | "text";
 
 /**
- * An image or a skill.
+ * An image, a skill or a prompt of an MCP server.
  */
 export type Attachment =
   | {
@@ -312,6 +316,9 @@ export type Attachment =
     }
   | {
       skill: string;
+    }
+  | {
+      mcp_prompt: string;
     };
 
 export type Autonomy = "read-only" | "low" | "medium" | "high";
@@ -563,6 +570,11 @@ export interface CleanupReport {
    */
   kept: KeptItem[];
 }
+
+/**
+ * What a command is for, as far as its text shows.
+ */
+export type CommandRole = "other" | "edit" | "check";
 
 /**
  * A branch that conflicts with the branches merged before it.
@@ -1494,6 +1506,15 @@ export type KeyState =
     }
   | {
       state: "aws_credentials";
+    }
+  | {
+      state: "command";
+    }
+  | {
+      state: "entra_identity";
+    }
+  | {
+      state: "google_credentials";
     };
 
 /**
@@ -1689,6 +1710,10 @@ export interface Note {
    */
   delivers?: JobId[];
   /**
+   * The jobs among those whose results are cut, so that `Jobs` must still have them whole.
+   */
+  cuts?: JobId[];
+  /**
    * The hash of the full data, if the text shows only a part of it.
    */
   digest?: Digest | null;
@@ -1701,7 +1726,9 @@ export type NoteKind =
   | "role"
   | "instructions"
   | "environment"
+  | "project"
   | "git"
+  | "outside_changes"
   | "agent_types"
   | "answer"
   | "start"
@@ -1747,6 +1774,7 @@ export type NoticeKind =
   | "cache_rewritten"
   | "warning"
   | "nudge"
+  | "verify"
   | "hook"
   | "input_rewritten"
   | "attachment"
@@ -1776,6 +1804,9 @@ export type NudgeCause =
   | "cut"
   | "repeating"
   | "open_todos"
+  | "unchecked_changes"
+  | "failed_check"
+  | "failed_verify"
   | "budget"
   | "misfit"
   | "advice"
@@ -1998,6 +2029,10 @@ export interface Permission {
    * The autonomy level that the call needs.
    */
   needs: Autonomy;
+  /**
+   * What the command is for, if the call runs one.
+   */
+  role?: CommandRole | null;
 }
 
 /**
@@ -2064,6 +2099,10 @@ export interface Prompt {
    * A JSON Schema that the answer must fit.
    */
   schema?: unknown;
+  /**
+   * A command that must pass before the run is done.
+   */
+  verify?: Verification | null;
   /**
    * An idempotency key, which makes the prompt safe to send again. A session accepts one
    * prompt for each key.
@@ -2145,6 +2184,10 @@ export type JournalRecord = (
        */
       schema?: Schema | null;
       /**
+       * The command that must pass before the run is done.
+       */
+      verify?: Verification | null;
+      /**
        * The names of the deny and ask rules, and of the hooks that guard the run's calls.
        */
       restrictions?: string[];
@@ -2225,6 +2268,21 @@ export type JournalRecord = (
       usage: Usage;
       /**
        * The cost in US dollars, if known.
+       */
+      cost_usd: number | null;
+    }
+  | {
+      type: "tool_spent";
+      /**
+       * The call's id.
+       */
+      call: CallId;
+      /**
+       * The tokens that the request used.
+       */
+      usage: Usage;
+      /**
+       * The cost in US dollars with any fees, if known.
        */
       cost_usd: number | null;
     }
@@ -2531,6 +2589,20 @@ export type JournalRecord = (
   | (WorktreeBaseline & {
       type: "worktree_ready";
     })
+  | {
+      type: "verify_started";
+      /**
+       * The command.
+       */
+      command: string;
+    }
+  | {
+      type: "verify_ended";
+      /**
+       * How the command failed, with its output. Unset if it passed.
+       */
+      problem?: string | null;
+    }
   | {
       type: "run_ended";
       /**
@@ -2990,7 +3062,23 @@ export interface ServerReport {
    */
   tools: string[];
   /**
-   * A line for each tool that is left out, with the reason.
+   * Its prompts, as commands with their arguments.
+   */
+  prompts: string[];
+  /**
+   * The URIs on the first page of its resources.
+   */
+  resources: string[];
+  /**
+   * The templates for its other resources' URIs.
+   */
+  resource_templates: string[];
+  /**
+   * Whether it has more resources than are given here.
+   */
+  has_more_resources: boolean;
+  /**
+   * A line for each tool or list that is left out, with the reason.
    */
   dropped: string[];
 }
@@ -3113,6 +3201,16 @@ export interface SessionList {
    * Whether to include sub-agents and fleets' tasks.
    */
   all?: boolean;
+}
+
+/**
+ * Lists the prompts of the session's MCP servers, once these have started.
+ */
+export interface SessionMcpPrompts {
+  /**
+   * The session's full id. A prefix is not accepted.
+   */
+  session_id: SessionId;
 }
 
 /**
@@ -3981,6 +4079,20 @@ export interface UserWait {
    * When the wait ended.
    */
   ended_at?: Timestamp | null;
+}
+
+/**
+ * A command that must exit with 0 before a run is done.
+ */
+export interface Verification {
+  /**
+   * The shell command. It runs in the session's folder after each answer.
+   */
+  command: string;
+  /**
+   * How many answers the model may give. The run fails if the command fails after the last.
+   */
+  attempts?: number;
 }
 
 /**

@@ -8,7 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SemaphorePermit;
-use troupe_core::{Autonomy, Event, KILLED_COMMAND_MESSAGE, text};
+use troupe_core::{Autonomy, Event, KILLED_COMMAND_MESSAGE};
 use troupe_permissions::{PermissionRequest, PermissionVerdict};
 use troupe_process::deadline::timeout;
 use troupe_process::resources::{Backoff, Permit, WorkKind};

@@ -67,7 +67,6 @@ async fn call_server(
     input: Value,
     context: Context,
 ) -> Result<Output, ToolError> {
-    let workspace = &context.workspace;
     let (request, offset) = tool.to_request(input)?;
     let caller = McpCaller::new(context.clone());
     let calling = async {
