@@ -188,3 +188,18 @@ fn gits_own_diff_applies() {
     assert_eq!(result.lines().count(), 4, "{result}");
     world.sh("git add .; git write-tree | cmp - ../tree");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs Landlock"]
+fn file_tools_and_commands_share_the_temporary_folder() {
+    let world = world();
+    let result = world.script(
+        "await tools.Create({file_path: '$TMPDIR/scratch/first', content: 'one '})
+         const folder = (await tools.Execute({command: 'mktemp -d'})).stdout.trim()
+         await tools.Create({file_path: `${folder}/second`, content: 'two'})
+         text(await tools.Execute({command: `cat $TMPDIR/scratch/first ${folder}/second`}))",
+    );
+    assert_has!(result, "one two\n[exit 0]");
+    assert_eq!(world.sh("ls"), "");
+}

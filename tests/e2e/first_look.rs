@@ -14,12 +14,13 @@ fn first_input(world: &World) -> String {
 fn toolchains_and_tests_come_from_the_projects_files() {
     let node = r#"{"scripts": {"test": "mocha test/"}, "devDependencies": {"mocha": "11"}}"#;
     let pytest = "[tool.pytest.ini_options]";
-    let cases: [(&[(&str, &str)], &str); 8] = [
+    let cases: [(&[(&str, &str)], &str); 9] = [
         (&[("Cargo.toml", "")], "Rust, tests: `cargo test`"),
         (&[("package.json", node)], "runs `mocha test/`; needs `npm install` first"),
         (&[("package.json", &format!("\u{feff}{node}")), ("yarn.lock", "")], "`yarn test`"),
         (&[("package.json", "{broken")], "Toolchain: Node\n"),
         (&[("pyproject.toml", pytest)], "Python, tests: `python3 -m pytest`"),
+        (&[("setup.cfg", pytest), ("src/a.py", "")], "`PYTHONPATH=src python3 -m pytest`"),
         (&[("tox.ini", pytest), (".venv/bin/python", "")], "`.venv/bin/python -m pytest`"),
         (&[("Makefile", "test := 1\r\nall check: main.o\r\n")], "make, tests: `make check`"),
         (&[("Makefile", ".PHONY: test\nall:\n")], "Toolchain: make\n"),

@@ -18,14 +18,17 @@ pub struct Daemon {
     context: Value,
 }
 
-/// Returns the `context` of a `hello`: the folder and the environment of `command`.
+/// Returns the `context` of a `hello`: the folder, the environment and the settings of `command`.
 fn hello_context(command: &Command) -> Value {
     let mut env = HashMap::new();
     for (name, value) in command.get_envs() {
         env.insert(name.to_str().unwrap(), value.unwrap().to_str());
     }
 
-    json!({"cwd": command.get_current_dir(), "env": env})
+    let args = Vec::from_iter(command.get_args().map(|arg| arg.to_str().unwrap()));
+    let settings =
+        Vec::from_iter(args.windows(2).filter(|pair| pair[0] == "--set").map(|pair| pair[1]));
+    json!({"cwd": command.get_current_dir(), "env": env, "settings": settings})
 }
 
 impl Daemon {

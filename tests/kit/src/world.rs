@@ -56,7 +56,8 @@ impl World {
             command.args(["--set", "confinement.mode=off"]);
         }
 
-        if !self.asks_for_checks {
+        // A daemon takes its settings from its clients.
+        if !self.asks_for_checks && args.first() != Some(&"daemon") {
             command.args(["--set", NO_CHECK_RULES]);
         }
 

@@ -96,7 +96,7 @@ impl ScriptCallLog {
         // The list of changes has the summary, which is all that there is to some results.
         let is_told_by_summary = output.changed
             && self.listed_changes.len() < MAX_LISTED_CHANGES
-            && value.text.trim_end().trim_matches(['[', ']']) == output.summary;
+            && value.text.trim_end().trim_matches(['[', ']']).replace('\n', "; ") == output.summary;
         if let Some((reason, advice)) = refusal {
             self.refusals.add(number, label, reason, advice);
         } else if !is_told_by_summary && !output.unknown {

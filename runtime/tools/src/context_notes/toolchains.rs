@@ -98,7 +98,7 @@ impl Toolchain {
         let mut line = format!("Toolchain: {}", self.name);
         if let Some(command) = &self.test_command {
             line += &format!(", tests: `{command}`");
-            let program = command.split(' ').next().unwrap_or_default();
+            let program = command.split(' ').find(|word| !word.contains('=')).unwrap_or_default();
             if !top.is_installed(program) {
                 self.remarks.push(format!("{program} is not installed"));
             }
@@ -166,6 +166,8 @@ fn python(top: &ProjectTop<'_>) -> Option<Toolchain> {
     let python = match (environment.into_iter().find(has_python), manager) {
         (Some(python), _) => python,
         (None, Some(manager)) => format!("{manager} run python"),
+        // With no environment the package is not installed, or not this copy of it.
+        (None, None) if top.has("src/") => "PYTHONPATH=src python3".into(),
         (None, None) => "python3".into(),
     };
 

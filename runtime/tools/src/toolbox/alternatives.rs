@@ -155,7 +155,7 @@ impl Alternatives<'_> {
             _ if !self.allows(self.write_in_project()) => self.tools()?,
             Autonomy::High => "changing any file that is not hidden".into(),
             _ => format!(
-                "changing files in {}, but not git's own files, hooks or settings",
+                "changing files in {} and $TMPDIR, but not git's own files, hooks or settings",
                 self.writable_folders()
             ),
         };

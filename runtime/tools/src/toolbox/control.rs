@@ -16,6 +16,8 @@ use crate::schema;
 const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 const MAX_WAIT_SECONDS: f64 = 3600.0;
 const MAX_TERMINAL_INPUT_BYTES: usize = 1 << 20;
+/// The input is not spelled out, since the tool `Jobs` is always declared beside `Script`.
+const JOBS_DECLARATION: &str = "Jobs(a:JobsToolInput):Promise<{status:string,output:string}>";
 
 /// The input of `Script`.
 #[derive(Deserialize, JsonSchema)]
@@ -114,7 +116,9 @@ pub(super) fn script_spec(declarations: &str, description: Option<&str>) -> Tool
     let description = description.unwrap_or(SCRIPT_DESCRIPTION).trim();
     ToolSpec {
         name: SCRIPT.into(),
-        description: format!("{description}\n\ndeclare const tools:{{\n{declarations}\n}}"),
+        description: format!(
+            "{description}\n\ndeclare const tools:{{\n{declarations}\n{JOBS_DECLARATION}\n}}"
+        ),
         schema: schema::of_input::<ScriptInput>(),
         text_field: Some("script".into()),
         read_only: false,

@@ -154,8 +154,11 @@ impl Workspace {
         lock(&self.seen).get(path).copied()
     }
 
-    /// Makes absolute a path that the model wrote, expanding a leading `~`.
+    /// Makes absolute a path that the model wrote, expanding a leading `~` or `$TMPDIR`.
     pub(crate) fn absolute(&self, path: &str) -> PathBuf {
+        if let Ok(rest) = Path::new(path).strip_prefix("$TMPDIR") {
+            return self.permissions.paths.temporary(self.permissions.autonomy()).join(rest);
+        }
         match (Path::new(path).strip_prefix("~"), self.host_env.var("HOME")) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.root.join(path),

@@ -380,7 +380,7 @@ impl SessionPaths {
         by_command: bool,
         protected: &ProtectedPaths,
     ) -> (Autonomy, &'static str) {
-        if by_command && path.starts_with(&self.own_temporary) {
+        if path.starts_with(&self.own_temporary) {
             return (Autonomy::Low, "it is temporary");
         }
 
@@ -399,20 +399,17 @@ impl SessionPaths {
             };
         }
 
+        if path.starts_with(&self.temporary) {
+            return (Autonomy::Low, "it is temporary");
+        }
         if by_command {
-            if path.starts_with(&self.temporary) {
-                return (Autonomy::Low, "it is temporary");
-            }
             let writable = self.writable(Autonomy::Medium);
             if writable.iter().any(|root| path.starts_with(root) && !has_git_component(root)) {
                 return (Autonomy::Medium, "it is a tool's cache");
             }
-            if path.starts_with(&self.environment.temporary) {
-                return (
-                    Autonomy::High,
-                    "it is outside the project; temporary files go in $TMPDIR",
-                );
-            }
+        }
+        if path.starts_with(&self.environment.temporary) {
+            return (Autonomy::High, "it is outside the project; temporary files go in $TMPDIR");
         }
         (Autonomy::High, "it is outside the project")
     }

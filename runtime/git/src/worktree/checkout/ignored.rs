@@ -79,6 +79,8 @@ pub(crate) fn new_documents(top: &Path, ignored: &[PathBuf], since: SystemTime) 
     let is_new_document = |file: &PathBuf| {
         let extension = file.extension().unwrap_or_default();
         DOCUMENT_EXTENSIONS.split(' ').any(|listed| extension == listed)
+            // Every run of pytest would otherwise leave a "result".
+            && !file.ends_with(".pytest_cache/README.md")
             && file.symlink_metadata().is_ok_and(|found| changed_at(&found) > since)
     };
     (ignored.iter().filter(|path| IgnoredKind::classify(path) == IgnoredKind::BuildCache))
