@@ -73,6 +73,11 @@ fn an_answer_that_needs_no_check_stands() {
         vec![edit(), execute("sh pass.sh"), execute("rm fail.sh; echo scratch > $TMPDIR/file")],
         vec![execute("echo new > code.py && sh pass.sh")],
         vec![create("README.md", "words"), execute("cat README.md")],
+        vec![
+            Turn::call("Execute", json!({"command": "sh", "terminal": true})),
+            edit(),
+            Turn::call("Jobs", json!({"action": "write", "id": "j1", "input": "sh pass.sh\n"})),
+        ],
         // A question about a failing test changes nothing.
         vec![execute("sh fail.sh")],
         vec![Turn::call("Edit", json!({"file_path": "code.py", "old_str": "x", "new_str": "y"}))],
@@ -126,8 +131,10 @@ fn the_first_answer_stands_if_the_model_only_closes_its_list() {
 
 #[test]
 fn work_after_the_reminder_needs_a_new_answer() {
-    let world = world();
     let finish = todo("completed").and_call("Execute", json!({"command": "echo more work"}));
-    let turns = [todo("pending"), Turn::text("Early."), finish, Turn::text("Late.")];
-    assert_eq!(world.exec(&ARGS, turns).expect(0).stdout, "Late.\n");
+    let give_up = Turn::call("TodoWrite", json!({"todos": []})).with_text("I could not do it.");
+    for reaction in [finish, give_up] {
+        let turns = [todo("pending"), Turn::text("Early."), reaction, Turn::text("Late.")];
+        assert_eq!(world().exec(&ARGS, turns).expect(0).stdout, "Late.\n");
+    }
 }

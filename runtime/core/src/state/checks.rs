@@ -44,6 +44,10 @@ impl CheckState {
             Event::ToolCall { call, tool, input } if tool == "Execute" => {
                 self.commands.insert(*call, (call_subject(input).unwrap_or_default(), None));
             }
+            // What is typed into a terminal may be the tests.
+            Event::ToolCall { tool, input, .. } if tool == JOBS && input["action"] == "write" => {
+                self.start_check();
+            }
             Event::Permission(permission) => {
                 if let Some(role) = permission.role {
                     self.start_command(permission.call, role);
@@ -97,6 +101,8 @@ impl CheckState {
             Some((command, Some(CommandRole::Check))) if output.is_failed_command() => {
                 self.failed_command = Some(command);
             }
+            // A hook has refused the command, or the journal is too old to have its role.
+            Some((_, None)) => self.start_check(),
             _ => {}
         }
     }

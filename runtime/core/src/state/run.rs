@@ -147,7 +147,7 @@ impl RunState {
             _ => {
                 self.update_counters(record, state);
                 self.checks.apply(&record.event, state);
-                self.track_todo_reminder(&record.event);
+                self.track_todo_reminder(&record.event, state);
                 self.advance_clock(record.at);
             }
         }
@@ -224,7 +224,7 @@ impl RunState {
         }
     }
 
-    fn track_todo_reminder(&mut self, event: &Event) {
+    fn track_todo_reminder(&mut self, event: &Event, state: &State) {
         let is_other_news = match event {
             Event::Note(note) if note.cause == Some(NudgeCause::OpenTodos) => {
                 self.answer_before_reminder = Some(self.answer.clone());
@@ -232,6 +232,11 @@ impl RunState {
             }
             Event::Note(note) => !note.topic.is_background(),
             Event::Prompt { .. } | Event::JobStarted { .. } | Event::RunEnded { .. } => true,
+            // Words that come with dropping a to-do may say why it was not done.
+            Event::Todos { todos } => {
+                todos.len() < state.todos.len()
+                    && self.answer_before_reminder.as_ref() != Some(&self.answer)
+            }
             Event::Response(response) => response.calls().next().is_none(),
             Event::ToolResult { tool, output, .. } => {
                 output.is_error || ![SCRIPT, "TodoWrite"].contains(&tool.as_str())
