@@ -38,7 +38,9 @@ fn an_unchecked_change_is_sent_back_once() {
         vec![edit(), execute("cat code.py; ls")],
         vec![execute("sed -i.old s/old/new/ code.py")],
         vec![execute("ls *.py | xargs touch")],
+        vec![execute("sh pass.sh && sed -i.old s/old/new/ code.py")],
         vec![create("README.md", "words")],
+        vec![create("CMakeLists.txt", "x("), execute("ls")],
         vec![Turn::script(
             "await tools.Execute({command: 'sh pass.sh'})
              await tools.Edit({file_path: 'code.py', old_str: 'old', new_str: 'new'})",
@@ -55,6 +57,7 @@ fn a_failed_last_check_is_sent_back_once() {
     let cases = [
         vec![edit(), execute("sh fail.sh")],
         vec![edit(), execute("sh fail.sh"), execute("cat code.py")],
+        vec![edit(), execute("sh fail.sh"), execute("cargo info --help")],
         vec![edit(), Turn::call("Execute", in_background)],
         vec![edit(), Turn::script("await tools.Execute({command: 'sh fail.sh'})")],
     ];
@@ -72,6 +75,7 @@ fn an_answer_that_needs_no_check_stands() {
         vec![edit(), execute("sh pass.sh"), execute("grep old code.py")],
         vec![edit(), execute("sh pass.sh"), execute("rm fail.sh; echo scratch > $TMPDIR/file")],
         vec![execute("echo new > code.py && sh pass.sh")],
+        vec![edit(), execute("sh pass.sh > out.log; sh pass.sh | tee out.log")],
         vec![create("README.md", "words"), execute("cat README.md")],
         vec![
             Turn::call("Execute", json!({"command": "sh", "terminal": true})),
@@ -92,6 +96,20 @@ fn a_check_that_was_refused_is_not_asked_for_again() {
     let world = checking_world();
     world.configure("[permissions]\ndeny = ['Execute(sh *)']");
     assert_eq!(nudges_after(&world, vec![edit(), execute("sh pass.sh")]), [""; 0]);
+}
+
+#[test]
+fn a_fleets_task_is_sent_back_only_if_it_has_no_verify_command() {
+    for (verify, requests) in [("", 3), ("verify = 'true'", 2)] {
+        let world = checking_world();
+        world.write("fleet.toml", format!("[[task]]\nid = 'a'\nprompt = 'go'\n{verify}"));
+        world.server.respond_with(|request| match request.turn() {
+            1 => Turn::script("await tools.Create({file_path: 'code.py', content: 'new'})"),
+            _ => done(),
+        });
+        world.fleet(&["run", "fleet.toml", "--auto", "medium"]).expect(0);
+        assert_eq!(world.server.requests().len(), requests);
+    }
 }
 
 #[test]

@@ -121,6 +121,17 @@ fn an_idle_pipe_never_hangs_the_run_and_an_endless_one_is_refused() {
 }
 
 #[test]
+fn settings_before_and_after_a_subcommand_all_count() {
+    let world = world();
+    world.server.enqueue([done()]);
+    let model = format!("model={}", troupe_testkit::Api::Messages.model());
+    let before = ["--set", "auto=low", "--set", "tool_mode=both"];
+    let after = ["exec", "--set", &model, "--set", "auto=medium", "hi"];
+    let run = world.run(&[&before[..], &after].concat()).expect(0);
+    assert_has!(run.stderr, "tools: both · auto: medium");
+}
+
+#[test]
 fn flags_beat_settings_which_beat_the_file() {
     let world = world();
     world.configure("auto = 'high'\ntool_mode = 'direct'\nreasoning_effort = 'low'");

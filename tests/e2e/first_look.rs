@@ -21,7 +21,7 @@ fn toolchains_and_tests_come_from_the_projects_files() {
         (&[("package.json", "{broken")], "Toolchain: Node\n"),
         (&[("pyproject.toml", pytest)], "Python, tests: `python3 -m pytest`"),
         (&[("setup.cfg", pytest), ("src/a.py", "")], "`PYTHONPATH=src python3 -m pytest`"),
-        (&[("tox.ini", pytest), (".venv/bin/python", "")], "`.venv/bin/python -m pytest`"),
+        (&[("tox.ini", pytest), (".venv/bin/python", "")], "python -m pytest` (pytest may not be"),
         (&[("Makefile", "test := 1\r\nall check: main.o\r\n")], "make, tests: `make check`"),
         (&[("Makefile", ".PHONY: test\nall:\n")], "Toolchain: make\n"),
     ];
@@ -32,6 +32,15 @@ fn toolchains_and_tests_come_from_the_projects_files() {
         }
         assert_has!(first_input(&world), expected);
     }
+}
+
+#[test]
+fn a_sub_folder_is_told_of_the_toolchain_above_it() {
+    let world = world();
+    world.sh("mkdir -p src/parser; touch Cargo.toml src/parser/mod.rs");
+    world.make_repository();
+    world.exec(&["--cwd", "src/parser", "go"], [done()]).expect(0);
+    assert_has!(world.server.last().latest_input(), "mod.rs\nToolchain in ../../: Rust");
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn notes_around(world: &World, script: &str) -> Vec<String> {
             await_git_note(&home);
             Turn::script(&script)
         }
-        _ if request.body.contains("?? theirs") => done(),
+        _ if request.body.contains("created theirs") => done(),
         turn => {
             if turn == 3 {
                 std::fs::write(&file, "").unwrap();
@@ -89,7 +89,7 @@ fn only_what_others_have_changed_is_reported() {
             world.write("tracked", "a");
             world.make_repository();
             world.write("old", "");
-            let expected = "Git status has changed by someone else's doing, before your latest reply:\n?? theirs";
+            let expected = "Git status showed that earlier, someone else:\ncreated theirs";
             assert_eq!(notes_around(&world, script), [expected], "{script} {settings}");
         }
     }

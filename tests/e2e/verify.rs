@@ -30,6 +30,7 @@ fn the_run_fails_after_its_last_attempt_and_a_resume_verifies_again() {
     let result = world.exec(&flags.concat(), [done(), done()]).expect(1).json();
     assert_has!(result.to_string(), "exited with 1", "no luck");
 
+    world.exec(&["-c", "--auto", "medium"], []).expect(1);
     world.write("fixed", "");
     let run = world.exec(&["-c", "--auto", "medium"], []).expect(0);
     assert_eq!((&*run.stdout, world.server.requests().len()), ("done\n", 2));

@@ -186,6 +186,7 @@ impl TaskRun {
                 self.status_listener(),
             ),
             overrides: preflight::agent_overrides(&self.task),
+            is_verified: self.task.verify.is_some(),
             position: None,
             child_workspace: ChildWorkspace {
                 variables: self.task.variables(),

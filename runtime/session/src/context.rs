@@ -40,6 +40,8 @@ pub struct Settings {
     pub depth: u8,
     /// Whether a parent or a fleet pays for it, and takes its reports.
     pub has_owner: bool,
+    /// Whether its fleet runs a `verify` command on each answer.
+    pub is_verified_by_owner: bool,
     /// Whether it is the session that a person talks to.
     pub is_watched: bool,
     /// The seed of its random numbers.
@@ -186,6 +188,7 @@ impl<'a> Context<'a> {
             custom_rules: self.environment.custom_rules(),
             disabled_rules: &model.profile().disabled_rules,
             can_run_commands: model.offered("Execute") != ToolAvailability::Unavailable,
+            is_verified: state.verify.is_some() || self.settings().is_verified_by_owner,
             window: model.profile().window,
             next_request: rules::request_need(state, model.profile(), model.output()).fixed,
             now: self.now.timestamp,

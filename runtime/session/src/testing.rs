@@ -119,6 +119,7 @@ pub(crate) fn settings() -> Settings {
         agent_type: None,
         depth: 0,
         has_owner: false,
+        is_verified_by_owner: false,
         is_watched: false,
         seed: 1,
     }

@@ -25,6 +25,8 @@ pub(crate) struct ChildSpec {
     pub(crate) origin: Arc<Origin>,
     pub(crate) parent_budget: ParentBudget,
     pub(crate) overrides: AgentTypeOverrides,
+    /// Whether the parent runs a `verify` command on each answer.
+    pub(crate) is_verified: bool,
     /// Set for a sub-agent. A fleet's task is the top of a tree of its own.
     pub(crate) position: Option<TreePosition>,
     pub(crate) child_workspace: ChildWorkspace,

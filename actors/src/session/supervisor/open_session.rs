@@ -34,6 +34,7 @@ pub(super) struct OpenSession {
     pub(super) workspace: Arc<Workspace>,
     pub(super) position: TreePosition,
     pub(super) parent_budget: Option<ParentBudget>,
+    is_verified_by_owner: bool,
     /// What the current run and its sub-agents draw on.
     pub(super) run_budget: Option<Arc<SharedBudget>>,
 }
@@ -57,6 +58,7 @@ impl OpenSession {
         } = init;
         let files = journal.files().clone();
         let limits = &services.config.limits;
+        let is_verified_by_owner = child_spec.as_ref().is_some_and(|spec| spec.is_verified);
         let (parent_budget, position, inherited) = match child_spec {
             Some(spec) => (Some(spec.parent_budget), spec.position, spec.child_workspace),
             None => Default::default(),
@@ -110,6 +112,7 @@ impl OpenSession {
             settings,
             position,
             parent_budget,
+            is_verified_by_owner,
         };
         (session, journal, fold)
     }
@@ -122,6 +125,7 @@ impl OpenSession {
             agent_type: self.workspace.agent_type.clone(),
             depth: self.position.depth,
             has_owner: self.parent_budget.is_some(),
+            is_verified_by_owner: self.is_verified_by_owner,
             is_watched: self.is_watched(),
             seed: fastrand::u64(..),
         };

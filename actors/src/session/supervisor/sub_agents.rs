@@ -117,6 +117,7 @@ fn child_spec(
             allowed_tools: allowed,
             instructions: agent_type.instructions,
         },
+        is_verified: false,
         position: None,
         child_workspace: ChildWorkspace {
             variables: workspace.variables.clone(),

@@ -27,7 +27,7 @@ pub(super) struct Cli {
     pub(super) ui: ExecArgs,
 
     /// Set any config key, such as limits.retries=2
-    #[arg(long, global = true, value_name = "KEY=VALUE", display_order = 100)]
+    #[arg(long, value_name = "KEY=VALUE", display_order = 100)]
     pub(super) set: Vec<String>,
 }
 

@@ -3,16 +3,16 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use clap_complete::Shell;
 use troupe_actors::{Autonomy, Effort, ToolMode};
 
-use super::args::Cli;
+use super::parsing;
 use crate::error::CliError;
 use crate::output::{console, ignore_closed_pipe};
 
 pub(super) fn run(shell: Shell) -> Result<ExitCode, CliError> {
-    let cli = Cli::command();
+    let cli = parsing::command();
     // If the prompt argument were included, zsh would take every subcommand for a prompt.
     let flags = cli.get_arguments().filter(|arg| !arg.is_positional());
     let command = Command::new("troupe").args(flags).subcommands(cli.get_subcommands());

@@ -11,20 +11,40 @@ use crate::output::OutputFormat;
 /// Commands of other agents, which would otherwise be sent to a model as a prompt.
 const LOGIN_COMMANDS: [&str; 3] = ["login", "logout", "auth"];
 
+/// The whole command line. Each subcommand has a `--set` of its own, since clap would keep only the
+/// last command's values of a global flag.
+pub(super) fn command() -> clap::Command {
+    fn add_to_subcommands(command: clap::Command, flag: &Arg) -> clap::Command {
+        command.mut_subcommands(|subcommand| add_to_subcommands(subcommand.arg(flag), flag))
+    }
+
+    let command = Cli::command();
+    let set_flag = command.get_arguments().find(|arg| arg.get_id() == "set").cloned();
+    add_to_subcommands(command, &set_flag.expect("`Cli` has the flag"))
+}
+
 /// Unlike `Cli::try_parse`, this takes no mistyped command for a prompt, and ignores no flag.
 pub(super) fn parse() -> Result<Cli, clap::Error> {
     // The terminal UI shares the flags of `exec`, but some mean less to it.
-    let mut parser = Cli::command()
+    let mut parser = command()
         .mut_arg("prompt", |arg| arg.help("The first prompt; any piped input is attached"))
         .mut_arg("session_id", |arg| arg.help("Resume a session"))
         .mut_arg("output_format", |arg| arg.hide(true))
         .mut_arg("detach", |arg| arg.hide(true));
     let matches = parser.try_get_matches_from_mut(std::env::args_os())?;
 
-    match misplaced_flag(&parser, &matches).or_else(|| mistyped_command(&parser, &matches)) {
-        Some(message) => Err(clap::Error::raw(ErrorKind::ArgumentConflict, message)),
-        None => Cli::from_arg_matches(&matches),
+    let mistake = misplaced_flag(&parser, &matches).or_else(|| mistyped_command(&parser, &matches));
+    if let Some(message) = mistake {
+        return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
     }
+
+    let mut cli = Cli::from_arg_matches(&matches)?;
+    let mut level = &matches;
+    while let Some((_, below)) = level.subcommand() {
+        cli.set.extend(below.get_many::<String>("set").into_iter().flatten().cloned());
+        level = below;
+    }
+    Ok(cli)
 }
 
 /// A flag before a subcommand belongs to the terminal UI, so the subcommand would ignore it.

@@ -24,7 +24,7 @@ pub struct Permission {
     pub role: Option<CommandRole>,
 }
 
-/// What a command is for, as far as its text shows.
+/// What a command is for, as far as its text shows. Of several parts, the last check or edit counts.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]

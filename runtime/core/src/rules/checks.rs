@@ -5,12 +5,12 @@ use crate::NudgeCause;
 use crate::model::OptionalRule;
 
 pub(super) fn remind(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
-    let RuleInput { state, disabled_rules, can_run_commands, .. } = rule_input;
+    let RuleInput { state, disabled_rules, can_run_commands, is_verified, .. } = rule_input;
     let run = &state.run;
     let was_reminded =
         run.was_nudged(NudgeCause::UncheckedChanges) || run.was_nudged(NudgeCause::FailedCheck);
     // A `verify` command is the check, and costs no request if it passes.
-    if was_reminded || !can_run_commands || state.verify.is_some() {
+    if was_reminded || !can_run_commands || is_verified {
         return None;
     }
 

@@ -65,6 +65,8 @@ pub struct RuleInput<'a> {
     pub disabled_rules: &'a [OptionalRule],
     /// Whether the model has a tool that runs commands.
     pub can_run_commands: bool,
+    /// Whether a `verify` command is run on the answer, by the session or by its fleet.
+    pub is_verified: bool,
     /// The model's context window, in tokens.
     pub window: u64,
     /// The least that the next request can cost, however short its response.

@@ -131,5 +131,8 @@ impl CheckState {
 }
 
 fn is_prose(path: &Path) -> bool {
-    path.extension().is_some_and(|found| PROSE_EXTENSIONS.iter().any(|prose| found == *prose))
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_build_file = name == "CMakeLists.txt" || name.contains("requirements");
+    let extension = path.extension().unwrap_or_default();
+    !is_build_file && PROSE_EXTENSIONS.iter().any(|prose| extension == *prose)
 }

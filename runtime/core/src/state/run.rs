@@ -35,7 +35,7 @@ pub struct RunState {
     pub checks: CheckState,
     /// What the run's `verify` command has said of the latest answer.
     pub verify: VerifyState,
-    /// How many answers have failed the `verify` command.
+    /// How often the `verify` command has failed since the last prompt, even in earlier runs.
     pub verify_failures: u32,
 
     /// The attempt number of the latest request.
@@ -158,6 +158,7 @@ impl RunState {
         let mut next = Self {
             last_record_at: started,
             earlier_refused_calls: state.refused_calls.len(),
+            verify_failures: self.verify_failures,
             ..Self::default()
         };
         if continues_budget {
@@ -177,6 +178,7 @@ impl RunState {
         match &record.event {
             Event::Prompt { .. } => {
                 self.answer.clear();
+                self.verify_failures = 0;
                 self.nudges.remove(&NudgeCause::Misfit);
                 self.has_begun = true;
             }

@@ -112,22 +112,26 @@ fn describe_outside_changes(
     let clean_paths =
         previous.file_lines().map(path_of).filter(|path| !changed_paths.contains(path));
     let differences = new_lines
-        .map(|line| (path_of(line), line.to_owned()))
-        .chain(clean_paths.map(|path| (path, format!("clean again: {path}"))));
+        .map(|line| (verb_of(line), path_of(line)))
+        .chain(clean_paths.map(|path| ("committed or reverted", path)));
 
     let mut lines = Vec::new();
     let head = repository_root(&workspace.root)?.join(".git/HEAD");
     if status.branch() != previous.branch() && activity.is_outside_change(&head) {
-        lines.push(format!("on branch {}", text::first_line(status.branch(), BRANCH_CHARS)));
+        lines.push(format!(
+            "switched to the branch {}",
+            text::first_line(status.branch(), BRANCH_CHARS)
+        ));
     }
-    for (path, line) in differences.take(MAX_ATTRIBUTED_PATHS) {
+    for (verb, path) in differences.take(MAX_ATTRIBUTED_PATHS) {
         // Git escapes a few characters, and such a path could not be looked up.
         if !path.contains('\\') && activity.is_outside_change(&resolve(workspace, path)) {
-            lines.push(line);
+            lines.push(format!("{verb} {path}"));
         }
     }
 
-    let heading = "Git status has changed by someone else's doing, before your latest reply:";
+    // The note follows the results of later calls, so it tells what happened and not how things are.
+    let heading = "Git status showed that earlier, someone else:";
     (!lines.is_empty()).then(|| format!("{heading}{}", list_lines(&lines)))
 }
 
@@ -171,4 +175,14 @@ impl LastGitStatus {
 fn path_of(line: &str) -> &str {
     let paths = line.get("XY ".len()..).unwrap_or(line);
     paths.rsplit(" -> ").next().unwrap_or(paths).trim_matches('"')
+}
+
+/// What was done to the file in a line of the status.
+fn verb_of(line: &str) -> &'static str {
+    match line.as_bytes() {
+        [b'?', ..] => "created",
+        [b'D', ..] | [_, b'D', ..] => "deleted",
+        [_, b' ', ..] => "staged",
+        _ => "edited",
+    }
 }

@@ -1,5 +1,7 @@
 //! Finds a project's toolchains and test commands in its top-level files. Nothing is run.
 
+use std::path::Path;
+
 use serde_json::Value;
 use troupe_context::ProjectFiles;
 use troupe_core::text;
@@ -54,19 +56,20 @@ const PYTHON_FILES: [&str; 7] = [
 const PYTHON_LOCK_FILES: [(&str, &str); 3] =
     [("uv.lock", "uv"), ("poetry.lock", "poetry"), ("pdm.lock", "pdm")];
 
-/// A project's top-level folder. Among `names`, a folder's name ends with a slash.
-pub(super) struct ProjectTop<'a> {
+/// A folder in which to look. Among `names`, a folder's name ends with a slash.
+pub(super) struct ListedFolder<'a> {
     pub(super) workspace: &'a Workspace,
-    pub(super) names: &'a [String],
+    pub(super) folder: &'a Path,
+    pub(super) names: Vec<String>,
 }
 
-impl ProjectTop<'_> {
+impl ListedFolder<'_> {
     fn has(&self, name: &str) -> bool {
         self.names.iter().any(|found| found == name)
     }
 
     fn read(&self, name: &str) -> Option<String> {
-        let path = self.workspace.root.join(name);
+        let path = self.folder.join(name);
         if !self.has(name) || !self.workspace.permissions.may_open(&path) {
             return None;
         }
@@ -94,8 +97,8 @@ impl Toolchain {
         Self { name, test_command, remarks: Vec::new() }
     }
 
-    fn describe(mut self, top: &ProjectTop<'_>) -> String {
-        let mut line = format!("Toolchain: {}", self.name);
+    fn describe(mut self, top: &ListedFolder<'_>) -> String {
+        let mut line = self.name.to_owned();
         if let Some(command) = &self.test_command {
             line += &format!(", tests: `{command}`");
             let program = command.split(' ').find(|word| !word.contains('=')).unwrap_or_default();
@@ -111,7 +114,7 @@ impl Toolchain {
 }
 
 /// Returns a line for each toolchain.
-pub(super) fn describe(top: &ProjectTop<'_>) -> Vec<String> {
+pub(super) fn describe(top: &ListedFolder<'_>) -> Vec<String> {
     let mut toolchains = Vec::from_iter([node(top), python(top)].into_iter().flatten());
     let with_tests = SIMPLE_TOOLCHAINS.map(|(file, name, command)| (file, name, Some(command)));
     let without_tests = TOOLCHAINS_WITHOUT_TESTS.map(|(file, name)| (file, name, None));
@@ -126,7 +129,7 @@ pub(super) fn describe(top: &ProjectTop<'_>) -> Vec<String> {
     toolchains.into_iter().map(|toolchain| toolchain.describe(top)).collect()
 }
 
-fn node(top: &ProjectTop<'_>) -> Option<Toolchain> {
+fn node(top: &ListedFolder<'_>) -> Option<Toolchain> {
     let package: Value = serde_json::from_str(&top.read("package.json")?).unwrap_or_default();
     let declared = package["packageManager"].as_str().and_then(|name| name.split('@').next());
     let known = NODE_LOCK_FILES.iter().map(|(_, name)| *name).find(|name| declared == Some(name));
@@ -145,7 +148,7 @@ fn node(top: &ProjectTop<'_>) -> Option<Toolchain> {
     let has_dependencies = ["dependencies", "devDependencies"]
         .iter()
         .any(|key| package[key].as_object().is_some_and(|names| !names.is_empty()));
-    let mut folders = top.workspace.root.ancestors();
+    let mut folders = top.folder.ancestors();
     let is_installed =
         top.has(".pnp.cjs") || folders.any(|folder| folder.join("node_modules").exists());
     if has_dependencies && !is_installed {
@@ -154,13 +157,13 @@ fn node(top: &ProjectTop<'_>) -> Option<Toolchain> {
     Some(toolchain)
 }
 
-fn python(top: &ProjectTop<'_>) -> Option<Toolchain> {
+fn python(top: &ListedFolder<'_>) -> Option<Toolchain> {
     let contents = Vec::from_iter(PYTHON_FILES.iter().filter_map(|file| top.read(file)));
     if contents.is_empty() {
         return None;
     }
 
-    let has_python = |path: &String| top.workspace.root.join(path).exists();
+    let has_python = |path: &String| top.folder.join(path).exists();
     let environment = [".venv", "venv"].map(|folder| format!("{folder}/bin/python"));
     let manager = top.package_manager(&PYTHON_LOCK_FILES).filter(|name| top.is_installed(name));
     let python = match (environment.into_iter().find(has_python), manager) {
@@ -178,13 +181,20 @@ fn python(top: &ProjectTop<'_>) -> Option<Toolchain> {
         toolchain.test_command = Some(format!("{python} manage.py test"));
     } else if uses_pytest {
         toolchain.test_command = Some(format!("{python} -m pytest"));
+        let has_pytest = match python.strip_suffix("/python") {
+            Some(bin) => top.folder.join(bin).join("pytest").exists(),
+            None => manager.is_some() || top.is_installed("pytest"),
+        };
+        if !has_pytest {
+            toolchain.remarks.push("pytest may not be installed".into());
+        }
     } else {
         toolchain.remarks.push(python);
     }
     Some(toolchain)
 }
 
-fn task_runner(top: &ProjectTop<'_>, program: &'static str, files: &[&str]) -> Option<Toolchain> {
+fn task_runner(top: &ListedFolder<'_>, program: &'static str, files: &[&str]) -> Option<Toolchain> {
     let content = files.iter().find_map(|file| top.read(file))?;
     let has_task = |task: &&str| content.lines().any(|line| defines_task(line, task));
     let task = ["test", "check", "tests"].into_iter().find(has_task);

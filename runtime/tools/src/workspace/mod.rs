@@ -137,6 +137,7 @@ impl Workspace {
             timeout_setting: "limits.check_time",
             log: self.files.folder().join(format!("verify-{seq}.log")),
         };
+        let _change_period = self.before_change(false).await;
         user_command.run(command, &self.root).await
     }
 

@@ -31,7 +31,8 @@ pub(crate) fn check<'a>(
     folder: &Path,
     allowed_by: Option<AllowRuleMatch<'a>>,
 ) {
-    evaluation.add_role(CommandRole::Other);
+    // The verdict on a command has a role, even if no part of the command gives one.
+    evaluation.role();
     let mut shell =
         CommandChecker { evaluation, folder: Some(folder.into()), depth: 0, programs: 0 };
     shell.check_script(text, allowed_by);
@@ -76,6 +77,11 @@ impl<'a> CommandChecker<'_, 'a> {
                 }
                 ShellAction::Read(file) => self.check_read(&file),
                 ShellAction::Write(file) => {
+                    // A check stays one if its output goes to a file.
+                    if self.may_be_project_file(&file) {
+                        let role = self.evaluation.role();
+                        *role = CommandRole::Edit.max(*role);
+                    }
                     self.check_write(&file, FileChange::ByCommand, allowed_by)
                 }
                 ShellAction::Evaluate(why) => {
@@ -100,7 +106,12 @@ impl<'a> CommandChecker<'_, 'a> {
             self.check_read(arg);
         }
         let effects = programs::effects(program, args, self.git_limits());
-        self.evaluation.add_role(programs::role(program, args, &effects));
+        let writes_project = effects.iter().any(|effect| match effect {
+            Effect::Writes(file) => self.may_be_project_file(file),
+            _ => false,
+        });
+        let role = self.evaluation.role();
+        *role = programs::role_after(*role, program, args, &effects, writes_project);
 
         // A rule for a program covers what the program runs or writes only up to the program's own
         // level. So allowing `timeout` or `find` does not allow whatever they run.
@@ -198,7 +209,7 @@ impl<'a> CommandChecker<'_, 'a> {
         allowed_by: Option<AllowRuleMatch<'a>>,
     ) {
         self.evaluation.check_restrictions(Subject::AnyCommand, name);
-        self.evaluation.add_role(CommandRole::Check);
+        *self.evaluation.role() = CommandRole::Check;
         self.evaluation.has_other_code = true;
         if !self.evaluation.checker.is_confined {
             let why = format!("it cannot be judged, since {why}");
@@ -249,9 +260,6 @@ impl<'a> CommandChecker<'_, 'a> {
         }
 
         let files = self.files(word);
-        if change == FileChange::ByCommand && self.may_be_project_file(word, files.as_deref()) {
-            self.evaluation.add_role(CommandRole::Edit);
-        }
         if files.is_none() {
             self.evaluation.require_level(
                 Autonomy::Medium,
@@ -273,10 +281,10 @@ impl<'a> CommandChecker<'_, 'a> {
         }
     }
 
-    /// Whether `word`, which expands to `files` if those are known, may name a file in the project.
-    fn may_be_project_file(&self, word: &Word, files: Option<&[PathBuf]>) -> bool {
+    /// Whether `word` may name a file in the project.
+    fn may_be_project_file(&self, word: &Word) -> bool {
         let project = &self.evaluation.checker.paths.project;
-        match files {
+        match self.files(word) {
             Some(files) => files.iter().any(|file| file.starts_with(project)),
             None => !word.text.ends_with('/'),
         }

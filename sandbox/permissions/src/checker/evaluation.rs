@@ -123,9 +123,9 @@ impl<'a> Evaluation<'a> {
         verdict
     }
 
-    /// Records the role of a part of a command. A command that edits and checks is a check.
-    pub(crate) fn add_role(&mut self, role: CommandRole) {
-        self.verdict.role = self.verdict.role.max(Some(role));
+    /// The command's role so far.
+    pub(crate) fn role(&mut self) -> &mut CommandRole {
+        self.verdict.role.get_or_insert(CommandRole::Other)
     }
 
     /// Records a finding, if it is more severe than every finding so far.

@@ -17,7 +17,7 @@ use troupe_core::Autonomy;
 
 use self::args::Args;
 pub(crate) use self::git::GitLimits;
-pub(crate) use self::role::role;
+pub(crate) use self::role::role_after;
 use crate::shell::{Word, WordKind};
 
 /// The folders in which a program can be trusted to be what its name says.

@@ -2,27 +2,38 @@
 
 use troupe_core::CommandRole;
 
-use super::{Args, Effect, is_listed, name};
+use super::{Args, Effect, is_listed, is_package_tool, name};
 use crate::shell::Word;
 
 /// These programs run no code, but exist for their exit code.
 const CONDITIONS: &str = "cmp exit false test true";
 /// These programs are left to the sandbox like unknown code, but check nothing.
 const SIGNALLERS: &str = "kill killall pkill";
+/// The sub-commands of package managers that only install or list packages.
+const PACKAGE_COMMANDS: &str = "add freeze info install list ls show sync uninstall view";
+const EDITING_GIT_COMMANDS: &str = "am apply cherry-pick merge pull rebase revert";
 
-/// The role of `program` with `args`, which have `effects`. The files that it writes are not
-/// considered, since only the caller knows where they are.
-pub(crate) fn role(program: &Word, args: &[Word], effects: &[Effect]) -> CommandRole {
+/// The role of a command once it has run `program`, whose `args` give it `effects`. The last check
+/// or edit decides, so `before` stands if the program is neither.
+pub(crate) fn role_after(
+    before: CommandRole,
+    program: &Word,
+    args: &[Word],
+    effects: &[Effect],
+    writes_project: bool,
+) -> CommandRole {
     let args = Args(args);
     let runs_code =
         effects.iter().any(|effect| matches!(effect, Effect::RunsCode | Effect::Builds));
-    let checks_out = effects.iter().any(|effect| matches!(effect, Effect::ChecksOut(_)));
     match name(program).unwrap_or_default() {
-        name if is_listed(SIGNALLERS, name) => CommandRole::Other,
+        name if is_listed(SIGNALLERS, name) => before,
+        name if is_package_tool(name) && is_listed(PACKAGE_COMMANDS, args.first().0) => before,
         "patch" => CommandRole::Edit,
-        "git" if checks_out || is_listed("am apply pull", args.first().0) => CommandRole::Edit,
+        "git" if is_listed(EDITING_GIT_COMMANDS, args.first().0) => CommandRole::Edit,
         "grep" | "rg" if args.has("-q --quiet") => CommandRole::Check,
         name if runs_code || is_listed(CONDITIONS, name) => CommandRole::Check,
-        _ => CommandRole::Other,
+        "tee" if before == CommandRole::Check => before,
+        _ if writes_project => CommandRole::Edit,
+        _ => before,
     }
 }
