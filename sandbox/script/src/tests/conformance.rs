@@ -314,7 +314,7 @@ fn stack_and_output_are_bounded() {
 
 #[test]
 fn a_program_that_tampers_with_built_ins_fails_and_nothing_else_does() {
-    assert_fails("Array.prototype.join = () => ({length: 0}); text(1)", &["TypeError"]);
+    assert_fails("String.prototype.toWellFormed = Symbol; text(1)", &["TypeError"]);
     assert_fails("String.prototype.toWellFormed = () => 5; throw 1", &["Thrown: 5"]);
     assert_fails(
         "String.prototype.toWellFormed = () => []; throw new Error()",
