@@ -163,3 +163,36 @@ fn a_replay_repeats_what_jobs_gave_and_takes_up_an_open_wait() {
     assert_eq!(world.read("log"), "one\ntwo\n");
     assert_no_job_notes(&world);
 }
+
+#[test]
+fn a_replay_skips_read_output_only_if_it_was_printed_in_the_same_format() {
+    for is_same_format in [true, false] {
+        let world = world();
+        let script = "// background
+            text('early' + ' line')
+            await tools.Execute({command: 'until [ -e go ]; do sleep 0.01; done'}).catch(() => {})
+            text('late' + ' line')";
+        let read = json!({"action": "output", "id": "j1", "until": "early line"});
+        let release = Turn::call("Execute", json!({"command": "touch go"}))
+            .and_call("Jobs", json!({"action": "wait", "id": "j1"}));
+        world.results("medium", [Turn::script(script), Turn::call("Jobs", read), release]);
+
+        // This cuts the journal just after the model has read the early line.
+        let journal = std::fs::read_to_string(world.journal()).unwrap();
+        let is_before_release = |line: &&str| !line.contains("touch go");
+        let mut kept =
+            String::from_iter(journal.split_inclusive('\n').take_while(is_before_release));
+        if !is_same_format {
+            assert_has!(kept, r#","print_format":1"#);
+            kept = kept.replace(r#","print_format":1"#, "");
+        }
+        std::fs::write(world.journal(), kept).unwrap();
+        world.server.rewind_to(2);
+        world.server.respond_with(|_| done());
+        finish(&world, []);
+
+        let ended = world.events("job_ended")[0]["output"]["text"].to_string();
+        assert_has!(ended, "late line");
+        assert_eq!(ended.contains("early line"), !is_same_format, "{ended}");
+    }
+}

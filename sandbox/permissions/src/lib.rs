@@ -20,7 +20,9 @@ mod rules;
 mod shell;
 mod trust;
 
-pub use checker::{DownloadScope, PermissionChecker, PermissionRequest, PermissionVerdict};
+pub use checker::{
+    DownloadScope, PermissionChecker, PermissionRequest, PermissionVerdict, TypingState,
+};
 pub use paths::real_path;
 pub use places::{
     CommitSigning, Repository, SessionPaths, UserEnvironment, WorktreeSource, is_git_setting_true,

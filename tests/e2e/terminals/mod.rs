@@ -64,6 +64,8 @@ fn a_script_gets_values_and_the_terminal_ends_with_the_run() {
     assert_eq!(world.server.requests().len(), 2);
     assert!(world.events("note").iter().all(|note| note["topic"] != "jobs"));
     assert_ends(&world.await_line("pid"));
+    let ended = world.events("job_ended");
+    assert!(ended.len() == 3 && ended[1..].iter().all(|job| job["output"]["summary"] == "stopped"));
 }
 
 #[test]
@@ -174,4 +176,38 @@ fn input_is_not_typed_again_after_a_crash() {
     finish(&world, [done()]);
     assert_has!(world.server.last().results()[0], "outcome unknown", "job j1 has ended");
     assert_eq!(world.read("log"), "one\ntwo\n");
+}
+
+#[test]
+fn until_matches_neither_the_echo_nor_the_old_prompt() {
+    let write_until = |input: &str, until: &str| {
+        Turn::call("Jobs", json!({"action": "write", "id": "j1", "input": input, "until": until}))
+    };
+    let turns = [
+        start("seq 50; PS1='(ask) ' bash --norc"),
+        write_until("sleep 0.5; echo $((6 * 7))\n", "(ask)"),
+        write_until("sleep 0.5; echo $((7 * 7)) DONE\n", "DONE"),
+        write_until("true\nsleep 0.5; seq 100\n", "(ask)"),
+        write_until("\n", "(ask)"),
+    ];
+    let results = world().results("medium", turns);
+    assert_has!(results[1], "\n42\n(ask)");
+    assert_has!(results[2], "\n49 DONE\n");
+    assert_has!(results[3], "\n100\n(ask)");
+    assert!(!results.concat().contains("has not appeared"), "{results:?}");
+}
+
+#[test]
+fn a_write_that_waits_for_its_turn_holds_up_no_other_call() {
+    let result = world().script(
+        r"const command = 'read; until [ -e go ]; do sleep 0.01; done; echo released; cat'
+          const {job: id} = await tools.Execute({command, terminal: true})
+          const [first, second] = await Promise.all([
+            tools.Jobs({action: 'write', id, input: '\n', until: 'released', seconds: 3600}),
+            tools.Jobs({action: 'write', id, input: 'next\n'}),
+            tools.Create({file_path: 'go', content: ''}),
+          ])
+          text(JSON.stringify([first.output, second.output]))",
+    );
+    assert_has!(result, r#"released\n","next\nnext\n"]"#);
 }

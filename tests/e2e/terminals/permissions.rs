@@ -113,3 +113,59 @@ fn hooks_see_input_and_can_block_it() {
     assert_eq!(world.read("typed"), "fine\n");
     assert_has!(world.read("../told"), r#""input":"fine\n""#, r#""output":"fine\nfine\n""#);
 }
+
+#[test]
+fn hooks_that_guard_commands_see_typed_commands() {
+    for matcher in ["Bash", "Execute"] {
+        let world = world();
+        world.configure(&format!(
+            r#"[[hooks.PreToolUse]]
+               matcher = "{matcher}"
+               command = "if grep -q 'command.:.forbidden'; then echo not that >&2; exit 2; fi""#
+        ));
+        let results = converse(&world, "tee typed", &["forbidden\n", "forb", "idden\n", "ear\n"]);
+        for blocked in [1, 3] {
+            assert_has!(results[blocked], "Blocked by one of the user's hooks: not that");
+        }
+        assert_eq!(world.read("typed"), "forbear\n");
+    }
+}
+
+#[test]
+fn deny_rules_follow_continued_lines_and_changes_of_folder() {
+    let world = world();
+    world.write("private/notes", "classified");
+    world.write("shell.sh", "PS1='> ' bash --norc");
+    world.configure("permissions.deny = ['Execute(git tag -d)', 'Read(private/notes)']");
+    let inputs = [
+        ("git tag \\\n-d old\n", true),
+        ("cd private\ncat notes\n", true),
+        ("if true\nthen cd private; fi; cat notes\n", true),
+        ("git tag \\\n", false),
+        ("-d old\n", true),
+        ("\x03", false),
+        ("cd priv", false),
+        ("ate\n", false),
+        ("cd missing\n", false),
+        ("cat notes\n", true),
+        ("cat notx\x7fes\n", true),
+        ("cd ..\n", false),
+        ("cat notes\n", false),
+    ];
+    let results = converse(&world, "sh shell.sh", &inputs.map(|(input, _)| input));
+    for ((input, is_denied), result) in inputs.iter().zip(&results[1..]) {
+        assert_eq!(result.contains("denied by the user's rule"), *is_denied, "{input}: {result}");
+    }
+}
+
+#[test]
+fn without_confinement_typed_file_access_needs_the_level_of_a_command() {
+    let world = world();
+    world.write("../home/.ssh/id_rsa", "dummy");
+    world.configure("confinement.mode = 'off'");
+    let inputs = ["cat ~/.ssh/id_rsa\n", "echo x > ~/outside\n", "print((1, 2))\n", "touch a\n"];
+    let results = converse(&world, "tee typed", &inputs);
+    assert_has!(results[1], "Refused", "id_rsa needs `--auto high`");
+    assert_has!(results[2], "Refused", "outside needs `--auto high`");
+    assert_eq!(world.read("typed"), "print((1, 2))\ntouch a\n");
+}

@@ -2,6 +2,8 @@
 //!
 //! Commands and matches look as they do when a Script prints them, which `api.js` implements.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use serde_json::Value;
 use troupe_tools::OutputCapture;
@@ -72,9 +74,15 @@ impl ReadableValue {
     }
 
     fn of_command(exit: CommandExit) -> Self {
-        let stdout = OutputCapture::last_frames(&exit.stdout);
-        let stderr = OutputCapture::last_frames(&exit.stderr);
-        let had_redraws = stdout != exit.stdout || stderr != exit.stderr;
+        let mut had_redraws = false;
+        let [stdout, stderr] =
+            [exit.stdout, exit.stderr].map(|stream| match OutputCapture::last_frames(&stream) {
+                Cow::Owned(frames) if frames != stream => {
+                    had_redraws = true;
+                    frames
+                }
+                _ => stream,
+            });
         let note = exit.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
         let status = format!("[exit {}{note}]", exit.exit_code);
 

@@ -142,7 +142,7 @@ impl CallActors {
     ) {
         let context = call_context(call, script_span(call, session), session);
         let output = context.capture.clone();
-        output.skip_replayed(start.read);
+        output.skip_replayed(start.bytes_to_skip());
 
         let services = &session.services;
         let deps = ScriptDeps {

@@ -219,6 +219,9 @@ pub enum Event {
         seed: u32,
         /// How many calls the Script may run at once.
         concurrency: u32,
+        /// The version of the way in which the Script's values are printed.
+        #[serde(default)]
+        print_format: u32,
     },
     /// A Script's timers fire.
     Tick {

@@ -81,9 +81,15 @@ impl Output {
         Digest::of(content)
     }
 
+    /// The exit code, if this is the result of a command. Its summary is `exit N`, and perhaps a
+    /// note after a semicolon.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.summary.strip_prefix("exit ")?.split(';').next()?.parse().ok()
+    }
+
     /// Whether this is the result of a command that exited with a code other than 0.
     pub fn is_failed_command(&self) -> bool {
-        self.summary.strip_prefix("exit ").is_some_and(|code| !code.starts_with('0'))
+        self.exit_code().is_some_and(|code| code != 0)
     }
 
     /// Creates a failed result, summarized by its first line.

@@ -63,17 +63,13 @@ impl Job {
     }
 
     fn end(&mut self, output: &Output) {
-        let (first_part, _) = output.summary.split_once(';').unwrap_or((&output.summary, ""));
-        let is_exit_code =
-            first_part.strip_prefix("exit ").is_some_and(|code| code.parse::<i32>().is_ok());
-        let ending = match output {
-            Output { unknown: true, .. } => "unknown",
-            Output { is_error: true, .. } => "failed",
-            _ if is_exit_code || first_part == Self::STOPPED => first_part,
-            _ => "succeeded",
-        };
-
-        self.ending = Some(ending.into());
+        self.ending = Some(match output {
+            Output { unknown: true, .. } => "unknown".into(),
+            Output { is_error: true, .. } => "failed".into(),
+            _ if let Some(code) = output.exit_code() => format!("exit {code}"),
+            _ if output.summary == Self::STOPPED => Self::STOPPED.into(),
+            _ => "succeeded".into(),
+        });
         self.status = if self.is_delivered_early {
             JobStatus::Delivered(output.summary.clone())
         } else {

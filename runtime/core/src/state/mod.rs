@@ -204,6 +204,20 @@ pub struct RunningScript {
     pub store: Arc<BTreeMap<String, Value>>,
     /// How many bytes of the Script's output the model has received.
     pub read: u64,
+    /// The version of the printing that the Script started with.
+    #[serde(default)]
+    pub print_format: u32,
+}
+
+impl RunningScript {
+    /// Raise this whenever the same Script would print other bytes.
+    pub const PRINT_FORMAT: u32 = 1;
+
+    /// How many bytes of a replay's output the model is sure to have. A count of bytes that were
+    /// printed in another format could skip new output.
+    pub fn bytes_to_skip(&self) -> u64 {
+        if self.print_format == Self::PRINT_FORMAT { self.read } else { 0 }
+    }
 }
 
 impl State {
@@ -351,10 +365,16 @@ impl State {
                     open.started = true;
                 }
             }
-            &Event::ScriptStarted { call, seed, concurrency } => {
+            &Event::ScriptStarted { call, seed, concurrency, print_format } => {
                 let store = self.store.clone();
-                let script =
-                    RunningScript { started: record.at, seed, concurrency, store, read: 0 };
+                let script = RunningScript {
+                    started: record.at,
+                    seed,
+                    concurrency,
+                    store,
+                    read: 0,
+                    print_format,
+                };
                 self.scripts.insert(call, script);
             }
             Event::FilesPlanned { call: Some(call), plan } => {

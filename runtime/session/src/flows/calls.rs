@@ -52,6 +52,7 @@ pub(crate) fn on_call_input(
         CallInput::Finished(output) => finish_call(parts, call, *output, context),
         CallInput::Crashed { reason } => {
             let what = format!("crashed ({})", text::first_line(&reason, CRASH_REASON_CHARS));
+            parts.calls.mark_crashed(call);
             fail_call(parts, call, &what, context);
         }
     }

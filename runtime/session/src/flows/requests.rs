@@ -127,7 +127,7 @@ fn try_to_finish(parts: &mut Parts, context: &mut Context) {
     let is_done = rule_outcome.end == Some(Outcome::Done);
     if is_done && Verifier::is_due(context) {
         if parts.verifier.request() {
-            parts.calls.cancel_all(context);
+            parts.calls.stop_all(context);
         }
         return;
     }

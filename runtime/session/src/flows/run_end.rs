@@ -43,10 +43,15 @@ pub(crate) fn apply_rule_outcome(
 
 /// Cancels all work. The run ends with `outcome` once the work has reported.
 pub(crate) fn wind_down(parts: &mut Parts, outcome: Outcome, context: &mut Context) {
+    let is_done = outcome == Outcome::Done;
     if parts.run.wind_down(outcome) {
         drop_next_step(parts, context);
         parts.approvals.withdraw_all(context);
-        parts.calls.cancel_all(context);
+        if is_done {
+            parts.calls.stop_all(context);
+        } else {
+            parts.calls.cancel_all(context);
+        }
     }
 }
 

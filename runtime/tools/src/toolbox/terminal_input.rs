@@ -1,13 +1,18 @@
 //! A call of `Jobs` that types into a terminal. Unlike that tool's other actions it has side
 //! effects, so it meets hooks and permissions as any call does.
 
+use std::pin::pin;
+
+use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::task::coop::unconstrained;
 use troupe_core::{Output, ended_job_message, text};
 use troupe_hooks::InputOrigin;
 
 use super::render_result::render_success;
 use super::{CallSignal, Context, ToolOutput, control, hooks, permission};
+use crate::commands::terminal::TerminalTurn;
 use crate::error::ToolError;
 use crate::secrets::Rescan;
 
@@ -49,15 +54,21 @@ async fn type_input(
         ))
     })?;
 
-    let turn = context.cancel.run_until_cancelled(terminal.turn()).await;
-    let turn = turn.ok_or(ToolError::Cancelled)?;
-    // The calls after this one have waited, so that no later input could overtake it.
+    // The first poll takes a place in the terminal's queue, which no later input can overtake. So
+    // the calls after this one need wait only for that.
+    let mut waiting = pin!(unconstrained(terminal.turn()));
+    let mut turn = waiting.as_mut().now_or_never();
     (context.signal)(CallSignal::Pause);
+    if turn.is_none() {
+        turn = context.cancel.run_until_cancelled(waiting).await;
+    }
+    let mut turn = turn.ok_or(ToolError::Cancelled)?;
+
     if !input.text.is_empty() {
         if let Some(status) = terminal.final_status() {
             return Err(ToolError::Failed(ended_job_message(job, status)));
         }
-        let allowed = permission::require(context, vec![turn.permission_request(&input.text)]);
+        let allowed = Box::pin(require_permission(&mut turn, &input.text, context));
         // The job cannot end during a turn, so a question to the user must not outlast the command.
         tokio::select! {
             allowed = allowed => allowed?,
@@ -82,4 +93,25 @@ async fn type_input(
     let summary = format!("typed {typed} into {job}: {}", report.status);
     let answer = TerminalAnswer { status: report.status, output: report.output, status_line };
     Ok(ToolOutput { note, ..ToolOutput::new(answer, summary) })
+}
+
+/// Waits until the hooks that guard commands, and then the permissions, allow typing `text`.
+async fn require_permission(
+    turn: &mut TerminalTurn<'_>,
+    text: &str,
+    context: &Context,
+) -> Result<(), ToolError> {
+    // The text may be no command at all, so these hooks can block it, but cannot rewrite it.
+    let mut as_command = context.with_tool_name("Execute".into());
+    as_command.asking_hook = None;
+    let command = turn.with_unfinished_command(text).replace("\r\n", "\n").replace('\r', "\n");
+    hooks::before_call(&mut as_command, json!({"command": command}), InputOrigin::Hook).await?;
+
+    let mut context = context.clone();
+    context.asking_hook = context.asking_hook.or(as_command.asking_hook);
+    let verdict = permission::require(&context, vec![turn.permission_request(text)]).await?;
+    if let Some(typing) = verdict.typing {
+        turn.set_typing(*typing);
+    }
+    Ok(())
 }

@@ -31,10 +31,21 @@ pub(crate) fn check<'a>(
     folder: &Path,
     allowed_by: Option<AllowRuleMatch<'a>>,
 ) {
+    check_and_follow(evaluation, text, folder, allowed_by);
+}
+
+/// Like [`check`], and returns the folder that the shell is left in, if that is known.
+pub(super) fn check_and_follow<'a>(
+    evaluation: &mut Evaluation<'a>,
+    text: &str,
+    folder: &Path,
+    allowed_by: Option<AllowRuleMatch<'a>>,
+) -> Option<PathBuf> {
     evaluation.add_role(CommandRole::Other);
     let mut shell =
         CommandChecker { evaluation, folder: Some(folder.into()), depth: 0, programs: 0 };
     shell.check_script(text, allowed_by);
+    shell.folder
 }
 
 /// Follows a command as the shell would run it.
@@ -200,7 +211,7 @@ impl<'a> CommandChecker<'_, 'a> {
         self.evaluation.check_restrictions(Subject::AnyCommand, name);
         self.evaluation.add_role(CommandRole::Check);
         self.evaluation.has_other_code = true;
-        if !self.evaluation.checker.is_confined {
+        if !self.evaluation.checker.is_confined && !self.evaluation.may_be_other_language {
             let why = format!("it cannot be judged, since {why}");
             return self.evaluation.require_level(Autonomy::High, name, &why, None);
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use troupe_core::{Autonomy, CommandRole, PermissionDecision};
 use troupe_process::ProtectedPaths;
 
-use super::{DownloadScope, PermissionChecker, PermissionVerdict, address};
+use super::{DownloadScope, PermissionChecker, PermissionVerdict, TypingState, address};
 use crate::paths::{normalize_lexically, real_path};
 use crate::places::HiddenReason;
 use crate::rules::{CompiledRule, RuleList, RuleMatch, Subject};
@@ -61,6 +61,7 @@ impl UncertainPart<'_> {
 pub(crate) struct Evaluation<'a> {
     pub(crate) checker: PermissionChecker<'a>,
     verdict: PermissionVerdict,
+    typing: Option<Box<TypingState>>,
     severity: Severity,
     uncertain_parts: Vec<UncertainPart<'a>>,
     pub(crate) has_package_tool: bool,
@@ -68,8 +69,8 @@ pub(crate) struct Evaluation<'a> {
     pub(crate) has_other_code: bool,
     /// The first program that needs `high` and that no rule allows, and why it needs that.
     pub(crate) unconfined_program: Option<(String, &'static str)>,
-    /// Whether a rule counts only if it is sure to match.
-    pub(crate) ignores_possible_matches: bool,
+    /// Whether the text may be no shell command at all. Only what is sure then counts.
+    pub(crate) may_be_other_language: bool,
     /// Computed at the first write. `None` if git could not be asked.
     protected: OnceCell<Option<ProtectedPaths>>,
 }
@@ -86,16 +87,18 @@ impl<'a> Evaluation<'a> {
             is_forced_read_only: false,
             downloads: DownloadScope::None,
             role: None,
+            typing: None,
         };
         Self {
             checker,
             verdict,
+            typing: None,
             severity: Severity::None,
             uncertain_parts: Vec::new(),
             has_package_tool: false,
             has_other_code: false,
             unconfined_program: None,
-            ignores_possible_matches: false,
+            may_be_other_language: false,
             protected: OnceCell::new(),
         }
     }
@@ -103,7 +106,7 @@ impl<'a> Evaluation<'a> {
     /// Finishes the check, after every part has been seen.
     pub(crate) fn into_verdict(mut self) -> PermissionVerdict {
         self.resolve_uncertain_parts();
-        let mut verdict = self.verdict;
+        let mut verdict = PermissionVerdict { typing: self.typing, ..self.verdict };
         verdict.downloads = match (self.has_package_tool, self.has_other_code) {
             (false, _) => DownloadScope::None,
             (true, true) => DownloadScope::PackageTools,
@@ -154,7 +157,18 @@ impl<'a> Evaluation<'a> {
             format!("{subject} {explanation}")
         };
         self.severity = severity;
-        self.verdict = PermissionVerdict { decision, rule, subject, reason, ..self.verdict };
+        self.verdict =
+            PermissionVerdict { decision, rule, subject, reason, typing: None, ..self.verdict };
+    }
+
+    /// Records what the call's input leaves for the next input to its terminal.
+    pub(crate) fn set_typing(&mut self, typing: TypingState) {
+        self.typing = Some(typing.into());
+    }
+
+    /// Takes over the level that `other` needs, if that is higher.
+    pub(crate) fn merge_level(&mut self, other: &Self) {
+        self.verdict.required_level = self.verdict.required_level.max(other.verdict.required_level);
     }
 
     /// Takes over the finding of `other`, if that is more severe than every finding so far.
@@ -162,7 +176,8 @@ impl<'a> Evaluation<'a> {
         if other.severity > self.severity {
             let PermissionVerdict { decision, rule, subject, reason, .. } = other.verdict;
             self.severity = other.severity;
-            self.verdict = PermissionVerdict { decision, rule, subject, reason, ..self.verdict };
+            self.verdict =
+                PermissionVerdict { decision, rule, subject, reason, typing: None, ..self.verdict };
         }
     }
 
@@ -185,7 +200,7 @@ impl<'a> Evaluation<'a> {
         };
         let (severity, explanation) = match (entry.list, rule_match) {
             (RuleList::Allow, _) => return,
-            (_, RuleMatch::Maybe) if self.ignores_possible_matches => return,
+            (_, RuleMatch::Maybe) if self.may_be_other_language => return,
             (RuleList::Policy, RuleMatch::Yes) => {
                 (Severity::DeniedByPolicy, format!("is denied by the organisation's rule {rule}"))
             }

@@ -14,6 +14,7 @@ use troupe_core::{Autonomy, CommandRole, PermissionDecision};
 use troupe_process::Destination;
 
 use self::evaluation::{AllowRuleMatch, Evaluation, FileChange};
+pub use self::terminals::TypingState;
 use crate::places::SessionPaths;
 use crate::rules::{Rules, Subject};
 
@@ -37,8 +38,10 @@ pub enum PermissionRequest {
     Terminal,
     /// Type into a running command's terminal.
     TerminalInput {
-        /// The input, from the start of the line that it continues.
+        /// The input, from the start of the command that it continues.
         text: String,
+        /// The folder that earlier input has changed to, if it has.
+        current_folder: Option<PathBuf>,
         /// The command that runs on the terminal.
         command: String,
         /// The folder that the command started in.
@@ -102,6 +105,8 @@ pub struct PermissionVerdict {
     pub downloads: DownloadScope,
     /// What the command is for, if the call runs one.
     pub role: Option<CommandRole>,
+    /// What the call leaves for the next check, if it types into a terminal.
+    pub typing: Option<Box<TypingState>>,
 }
 
 /// Which of a command's processes may download packages.
@@ -164,8 +169,11 @@ impl PermissionChecker<'_> {
                     commands::check(&mut evaluation, text, folder, allowed_by(Autonomy::Medium))
                 }
                 PermissionRequest::Terminal => terminals::check_start(&mut evaluation),
-                PermissionRequest::TerminalInput { text, folder, level, .. } => {
-                    terminals::check_input(&mut evaluation, text, folder, *level)
+                PermissionRequest::TerminalInput {
+                    text, folder, current_folder, level, ..
+                } => {
+                    let current_folder = current_folder.as_ref().unwrap_or(folder);
+                    terminals::check_input(&mut evaluation, text, folder, current_folder, *level)
                 }
                 PermissionRequest::Connect { destination, addresses, is_download } => {
                     connections::check(&mut evaluation, destination, addresses, *is_download)

@@ -88,6 +88,21 @@ impl CallTable {
         }
     }
 
+    /// Cancels the jobs that are left when the model has finished its work.
+    pub(crate) fn stop_all(&mut self, context: &mut Context) {
+        self.cancel_all(context);
+        for running in self.running.values_mut() {
+            running.is_stopped = true;
+        }
+    }
+
+    /// Notes that the actor of `call` has crashed, so that even a stop under way is not a clean one.
+    pub(crate) fn mark_crashed(&mut self, call: CallId) {
+        if let Some(running) = self.running.get_mut(&call) {
+            running.is_stopped = false;
+        }
+    }
+
     pub(super) fn end_job(&mut self, job: JobId, output: Output, context: &mut Context) {
         context.record(Event::JobEnded { job, output });
         self.answer_waits_for(job, context);

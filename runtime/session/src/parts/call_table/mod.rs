@@ -17,6 +17,7 @@ use std::time::Duration;
 pub(crate) use recovery::{close_open_work, open_calls};
 use serde_json::Value;
 use troupe_core::rules::NOT_RUN_MESSAGE;
+use troupe_core::state::RunningScript;
 use troupe_core::{
     CallId, Event, JOBS, JobsRequest, Output, RefusedCall, SCRIPT, SessionId, Timestamp, turn,
 };
@@ -172,7 +173,8 @@ impl CallTable {
         if !context.state().scripts.contains_key(&call) {
             let seed = context.random().u32(..);
             let concurrency = limits.script_concurrency.get();
-            context.record(Event::ScriptStarted { call, seed, concurrency });
+            let print_format = RunningScript::PRINT_FORMAT;
+            context.record(Event::ScriptStarted { call, seed, concurrency, print_format });
         }
         let start = context.state().scripts[&call].clone();
         context.emit_for_call(call, CallEffect::StartScript { source, start });
@@ -229,10 +231,11 @@ impl CallTable {
         }
 
         let job = context.state().jobs.running_for_call(call).map(|job| job.id);
-        if output.is_error && job.is_some() && running.is_cancelled {
-            output = job_reports::stopped_job(output);
-        } else if output.is_error && running.is_stopped {
-            output = job_reports::stopped_call(output);
+        if output.is_error && running.is_stopped {
+            output = match job {
+                Some(_) => job_reports::stopped_job(output),
+                None => job_reports::stopped_call(output),
+            };
         }
         match job {
             Some(job) => self.end_job(job, output, context),

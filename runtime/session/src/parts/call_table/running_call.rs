@@ -16,7 +16,7 @@ pub(super) struct RunningCall {
     pub(super) label: String,
     pub(super) kind: ToolKind,
     pub(super) is_cancelled: bool,
-    /// Whether it was cancelled because the model or the user stopped its job.
+    /// Whether it was cancelled by a stop that was asked for, and not by an interrupt or a crash.
     pub(super) is_stopped: bool,
     /// The job whose final result this call's result will hold.
     pub(super) delivers: Option<JobId>,

@@ -96,6 +96,36 @@ fn the_end_of_a_job_answers_the_call_that_waits_for_it() {
 }
 
 #[test]
+fn a_job_says_stopped_only_after_a_stop_that_was_asked_for() {
+    type Ending = fn(&mut CallTable, CallId, &mut Context);
+    let endings: [(Ending, &str); 5] = [
+        (|table, job, context| table.stop_job(job, context), "stopped"),
+        (|table, _, context| table.stop_all(context), "stopped"),
+        (|table, _, context| table.cancel_all(context), "unknown"),
+        (|table, job, _| table.mark_crashed(job), "unknown"),
+        (
+            |table, job, context| {
+                table.stop_job(job, context);
+                table.mark_crashed(job);
+            },
+            "unknown",
+        ),
+    ];
+    for (end, status) in endings {
+        let mut fixture = Fixture::prompted();
+        let mut table = CallTable::default();
+        let job = fixture.record_calls(&[(SCRIPT, json!({"background": true}))])[0];
+        table.call_from_model(job, &mut fixture.context());
+
+        end(&mut table, job, &mut fixture.context());
+        let output = table.kill(job, "was killed", &mut fixture.context()).unwrap();
+        table.finish(job, output, &mut fixture.context());
+
+        assert_eq!(fixture.context().state().jobs.all()[0].short_status(), status);
+    }
+}
+
+#[test]
 fn a_wait_counts_as_idle_only_if_the_job_printed_nothing() {
     for (printed, is_idle) in [(0, true), (5, false)] {
         let mut fixture = Fixture::prompted();

@@ -3,6 +3,7 @@
 mod log_file;
 mod redraws;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -70,11 +71,14 @@ impl OutputCapture {
     }
 
     /// Returns `text` with only the last frame of each redrawn line.
-    pub fn last_frames(text: &str) -> String {
+    pub fn last_frames(text: &str) -> Cow<'_, str> {
+        if !redraws::may_redraw(text.as_bytes()) {
+            return text.into();
+        }
         let mut filter = RedrawFilter::default();
         let mut shown = filter.push(text.as_bytes());
         shown.extend(filter.finish());
-        String::from_utf8_lossy(&shown).into_owned()
+        String::from_utf8_lossy(&shown).into_owned().into()
     }
 
     /// Leaves redrawn lines as they are pushed. Call this before the first push.

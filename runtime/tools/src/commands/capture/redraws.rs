@@ -17,6 +17,11 @@ const MAX_SEQUENCE_BYTES: usize = 32;
 /// How many different warnings are saved from being drawn over.
 const MAX_SAVED_WARNINGS: usize = 100;
 
+/// Whether `bytes` has anything that could move the cursor back.
+pub(super) fn may_redraw(bytes: &[u8]) -> bool {
+    memchr::memchr3(b'\r', ESCAPE, BACKSPACE, bytes).is_some()
+}
+
 /// Filters a stream, and holds back the last rows, which may still be redrawn.
 #[derive(Default)]
 pub(super) struct RedrawFilter {

@@ -3,6 +3,7 @@
 //! The call that runs the command keeps the screen up to date. Other calls take turns, in each of
 //! which one types, waits for the answer and takes it.
 
+mod echo;
 mod keys;
 mod quiet;
 mod registry;
@@ -18,7 +19,7 @@ use tokio::sync::SetOnce;
 use tokio::time::sleep;
 use troupe_core::state::Job;
 use troupe_core::{Autonomy, Secrets, TerminalReport, text};
-use troupe_permissions::PermissionRequest;
+use troupe_permissions::{PermissionRequest, TypingState};
 use troupe_process::deadline::timeout;
 use troupe_process::{PseudoTerminal, TerminalActivity};
 
@@ -44,8 +45,6 @@ const MAX_TYPED_LINES: usize = 100;
 const NEXT_LINE_WAIT: Duration = Duration::from_secs(3);
 /// The least time for typing, however soon the caller wants the answer.
 const MIN_TYPING_LIMIT: Duration = Duration::from_secs(5);
-/// How much of an unfinished line is kept for the permission check of its next part.
-const UNFINISHED_LINE_CHARS: usize = 4096;
 const BUSY_NOTE: &str = "it is still busy; to wait on, write \"\" with `seconds`";
 
 /// The command that runs on a terminal.
@@ -84,8 +83,7 @@ pub(crate) struct Terminal {
 /// What one turn leaves for the next.
 #[derive(Default)]
 struct TurnState {
-    /// What has been typed since the last Enter.
-    unfinished_line: String,
+    typing: TypingState,
     /// What the model has been told that the sandbox denied.
     reported_denials: Option<String>,
 }
@@ -195,6 +193,9 @@ impl Terminal {
                 waits_for_program = timeout(NEXT_LINE_WAIT, self.wait_until_ready()).await.is_ok();
             }
 
+            if *typed + 1 == lines.len() {
+                self.screen().mark_input();
+            }
             let uses_application_keys = self.screen().uses_application_keys();
             let bytes = keys::encode(line, uses_application_keys, self.device.is_line_buffered());
             let mut rest = bytes.as_slice();
@@ -216,14 +217,27 @@ impl Terminal {
         }
     }
 
-    async fn wait_for_answer(self: &Arc<Self>, input: &TerminalInput) -> WaitEnd {
+    /// Whether `text` has appeared in answer to `last_line`, or at all if nothing was typed.
+    fn has_shown(&self, text: &str, last_line: Option<&str>) -> bool {
+        let since_input = last_line.and_then(|_| self.screen().text_since_input());
+        match since_input.zip(last_line) {
+            Some((shown, line)) => echo::text_after_echo(&shown, line).contains(text),
+            None => self.peek_output().contains(text),
+        }
+    }
+
+    async fn wait_for_answer(
+        self: &Arc<Self>,
+        input: &TerminalInput,
+        last_line: Option<&str>,
+    ) -> WaitEnd {
         let count_lines = |text: &str| text.lines().filter(|line| !line.trim().is_empty()).count();
         let echoed_lines = count_lines(&input.text);
         let mut detector = QuietDetector::new(input.limit.is_some());
         loop {
             sleep(SAMPLE_INTERVAL).await;
             let end = match &input.until {
-                Some(text) => self.peek_output().contains(text).then_some(WaitEnd::Answered),
+                Some(text) => self.has_shown(text, last_line).then_some(WaitEnd::Answered),
                 None => {
                     let activity = self.activity().await;
                     let has_answer = count_lines(&self.peek_output()) > echoed_lines;
@@ -240,11 +254,22 @@ impl Terminal {
 }
 
 impl TerminalTurn<'_> {
+    /// `text`, from the start of the command that it continues.
+    pub(crate) fn with_unfinished_command(&self, text: &str) -> String {
+        format!("{}{text}", self.state.typing.unfinished_command)
+    }
+
+    /// Keeps what the permission check of this turn's input has left for the next.
+    pub(crate) fn set_typing(&mut self, typing: TypingState) {
+        self.state.typing = typing;
+    }
+
     /// The permission that typing `text` needs.
     pub(crate) fn permission_request(&self, text: &str) -> PermissionRequest {
         let command = &self.terminal.command;
         PermissionRequest::TerminalInput {
-            text: format!("{}{text}", self.state.unfinished_line),
+            text: self.with_unfinished_command(text),
+            current_folder: self.state.typing.folder.clone(),
             command: command.text.clone(),
             folder: command.folder.clone(),
             level: command.confinement_level,
@@ -254,7 +279,6 @@ impl TerminalTurn<'_> {
     /// Types `input`, and takes what is new on the screen once the program has answered or ended.
     pub(crate) async fn exchange(mut self, input: &TerminalInput) -> TerminalReport {
         let terminal = self.terminal;
-        self.remember_unfinished_line(&input.text);
         let lines = keys::split_lines(&input.text);
         let limit = input.limit.unwrap_or(DEFAULT_LIMIT);
 
@@ -262,7 +286,8 @@ impl TerminalTurn<'_> {
         let answer = async {
             let typing = terminal.type_lines(&lines, &mut typed);
             timeout(limit.max(MIN_TYPING_LIMIT), typing).await.ok()?;
-            timeout(limit, terminal.wait_for_answer(input)).await.ok()
+            let last_line = lines.last().map(String::as_str);
+            timeout(limit, terminal.wait_for_answer(input, last_line)).await.ok()
         };
         let end = tokio::select! {
             end = answer => end,
@@ -289,13 +314,6 @@ impl TerminalTurn<'_> {
         terminal.screen().forget_full_screen();
         let status = ending.map_or(Job::RUNNING, |ending| &ending.status).into();
         TerminalReport { status, output: terminal.take_output(), notes }
-    }
-
-    fn remember_unfinished_line(&mut self, typed: &str) {
-        let text = format!("{}{typed}", self.state.unfinished_line);
-        // Ctrl-C and Ctrl-U abandon a line.
-        let line = text.rsplit(['\n', '\r', '\x03', '\x15']).next().unwrap_or_default();
-        self.state.unfinished_line = text::tail(line, UNFINISHED_LINE_CHARS).into();
     }
 
     fn new_denials(&mut self) -> Option<String> {

@@ -15,6 +15,8 @@ use crate::commands::OutputCapture;
 
 /// A line that wraps for longer than this is passed on in parts.
 const MAX_LINE_BYTES: usize = 64 << 10;
+/// Once this much has scrolled off, the last input is too far back to be taken for an answer.
+const MAX_BYTES_SINCE_INPUT: usize = 128 << 10;
 /// After this silence, output that could be the start of a secret is taken not to be one.
 const SECRET_PAUSE: Duration = Duration::from_millis(40);
 const RESET: &str = "\x1bc";
@@ -46,6 +48,15 @@ struct LineHistory {
     top_line_start: String,
     /// The unread text that has scrolled off.
     scrolled_off: String,
+    input_mark: Option<InputMark>,
+}
+
+/// What was shown when the last line of input was typed.
+struct InputMark {
+    lines: Vec<String>,
+    full_screen: Option<String>,
+    /// The text that has scrolled off since then, whether or not it has been read.
+    scrolled_off: String,
 }
 
 impl Observer for LineHistory {
@@ -58,6 +69,10 @@ impl Observer for LineHistory {
         }
 
         let line = std::mem::take(&mut self.top_line_start);
+        if let Some(mark) = &mut self.input_mark {
+            mark.scrolled_off.extend([line.trim_end(), "\n"]);
+        }
+        self.input_mark.take_if(|mark| mark.scrolled_off.len() > MAX_BYTES_SINCE_INPUT);
         if self.read.pop_front().is_some_and(|read| read.trim_end() == line.trim_end()) {
             return;
         }
@@ -117,7 +132,8 @@ impl Screen {
             let piece = &text[start..end];
             if piece.starts_with(RESET) {
                 self.pass_on_unread();
-                self.lines = LineHistory::default();
+                let input_mark = self.lines.input_mark.take();
+                self.lines = LineHistory { input_mark, ..LineHistory::default() };
             }
             replies.extend(self.reply_to(piece));
             self.emulator.feed_with(piece, &mut self.lines);
@@ -179,6 +195,32 @@ impl Screen {
         text.extend(self.full_screen().filter(|now| Some(now) != self.read_full_screen.as_ref()));
         self.secrets.mask(&mut text);
         text
+    }
+
+    /// Notes what is shown, as a line of input is about to be typed.
+    pub(super) fn mark_input(&mut self) {
+        let (lines, full_screen) = (self.primary_lines(), self.full_screen());
+        self.lines.input_mark = Some(InputMark { lines, full_screen, scrolled_off: String::new() });
+    }
+
+    /// The text that has appeared since [`Self::mark_input`], unless there is too much of it.
+    pub(super) fn text_since_input(&self) -> Option<String> {
+        let mark = self.lines.input_mark.as_ref()?;
+        let on_screen = self.primary_lines();
+        let mut lines = mark.scrolled_off.lines().chain(on_screen.iter().map(String::as_str));
+
+        let mut text = String::new();
+        for (old, line) in mark.lines.iter().zip(&mut lines) {
+            if line.trim_end() != old.trim_end() {
+                // A line that has only grown starts with the old prompt.
+                text.extend([line.strip_prefix(old.trim_end()).unwrap_or(line), "\n"]);
+                break;
+            }
+        }
+        text.extend(lines.flat_map(|line| [line, "\n"]));
+        text.extend(self.full_screen().filter(|now| Some(now) != mark.full_screen.as_ref()));
+        self.secrets.mask(&mut text);
+        Some(text)
     }
 
     /// Moves the unread text to the capture.

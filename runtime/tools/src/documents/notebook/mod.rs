@@ -22,8 +22,11 @@ use serde::de::IgnoredAny;
 pub(crate) use self::edit::{patch, replace};
 use crate::editing::split_bom;
 
+const FORMAT_FIELD: &str = "\"nbformat\"";
 /// How many objects in one printed text are tried, so that other JSON costs little.
 const MAX_PRINTED_CANDIDATES: usize = 100;
+/// How much of one printed text is parsed in all, since the Script's actor waits meanwhile.
+const MAX_PARSED_BYTES: usize = 8 << 20;
 
 /// A notebook of format 4, with the place of each part in its JSON.
 struct Notebook<'a> {
@@ -106,7 +109,7 @@ pub(super) fn would_be_damaged(path: &Path, old: &[u8], new: &str) -> bool {
 /// Replaces each whole notebook in `printed` with its listing. A Script reads a notebook as JSON,
 /// which it can parse or copy, but which is of little use to the model.
 pub fn show_notebooks_in(printed: &str) -> Cow<'_, str> {
-    if !printed.contains("\"nbformat\"") {
+    if !printed.contains(FORMAT_FIELD) {
         return printed.into();
     }
     let starts_like_notebook = |start: &usize| {
@@ -117,18 +120,26 @@ pub fn show_notebooks_in(printed: &str) -> Cow<'_, str> {
     let mut shown = String::new();
     let mut copied = 0;
     let mut failures = 0;
+    let mut bytes_left = MAX_PARSED_BYTES;
     for start in printed.match_indices('{').map(|(start, _)| start).filter(starts_like_notebook) {
-        if start < copied || failures >= MAX_PRINTED_CANDIDATES {
+        if failures >= MAX_PRINTED_CANDIDATES || bytes_left == 0 {
+            break;
+        }
+        if start < copied {
             continue;
         }
-        let rest = &printed[start..];
+        let rest = &printed[start..printed.floor_char_boundary(start + bytes_left)];
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         // With a `NaN` in it, a notebook's end is not found, but it may be the end of the text.
-        let json = match values.next() {
-            Some(Ok(_)) => &rest[..values.byte_offset()],
-            _ => rest.trim_end(),
+        let (json, is_cut_off) = match values.next() {
+            Some(Ok(_)) => (&rest[..values.byte_offset()], false),
+            Some(Err(error)) => (rest.trim_end(), error.is_eof()),
+            None => break,
         };
-        let Some(notebook) = Notebook::parse(json) else {
+        bytes_left -= json.len();
+
+        let may_be_notebook = !is_cut_off && json.contains(FORMAT_FIELD);
+        let Some(notebook) = may_be_notebook.then(|| Notebook::parse(json)).flatten() else {
             failures += 1;
             continue;
         };
@@ -136,5 +147,23 @@ pub fn show_notebooks_in(printed: &str) -> Cow<'_, str> {
         shown += listing::write(&notebook).text().trim_end_matches('\n');
         copied = start + json.len();
     }
-    (shown + &printed[copied..]).into()
+    if copied == 0 { printed.into() } else { (shown + &printed[copied..]).into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn printed_text_is_left_alone_unless_it_has_a_notebook_within_the_limit() {
+        let notebook = |padding: usize| {
+            let cells = r#"[{"cell_type": "code", "source": "x = 1"}]"#;
+            format!(r#"{{"cells": {cells}, "nbformat": 4, "padding": "{}"}}"#, "é".repeat(padding))
+        };
+        let is_left_alone = |text: &str| matches!(show_notebooks_in(text), Cow::Borrowed(_));
+
+        assert!(!is_left_alone(&notebook(1)));
+        assert!(is_left_alone(r#"{"metadata": 1} has no "nbformat""#));
+        assert!(is_left_alone(&notebook(MAX_PARSED_BYTES / 2)));
+    }
 }
