@@ -39,6 +39,10 @@ pub(super) fn describe(context: &Context, requests: &[PermissionRequest]) -> Opt
             let parts = Vec::from_iter(parts.into_iter().flatten());
             if parts.is_empty() { alternatives.tools() } else { Some(parts.join("; ")) }
         }
+        PermissionRequest::TerminalInput { .. } => {
+            let commands = alternatives.commands()?;
+            Some(format!("typing {commands}; and Create or Edit, for text that is no command"))
+        }
         PermissionRequest::Write(_) => alternatives.writes(),
         PermissionRequest::Read(_) => alternatives.reads(),
         PermissionRequest::FetchUnlisted { .. } => {

@@ -20,6 +20,8 @@ const MAX_WILDCARD_DEPTH: usize = 3;
 /// Writing to these paths changes no file.
 const STANDARD_STREAMS: [&str; 6] =
     ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/fd/63"];
+/// What follows a variable's name in a statement of another language.
+const ASSIGNMENTS: [&str; 5] = ["=", "+=", "-=", ":=", "=="];
 /// After these programs, a change of folder stays in effect.
 const IN_CURRENT_SHELL: [&str; 6] = ["cd", "pushd", "popd", "eval", "command", "builtin"];
 
@@ -31,11 +33,22 @@ pub(crate) fn check<'a>(
     folder: &Path,
     allowed_by: Option<AllowRuleMatch<'a>>,
 ) {
+    check_and_follow(evaluation, text, folder, allowed_by);
+}
+
+/// Like [`check`], and returns the folder that the shell is left in, if that is known.
+pub(super) fn check_and_follow<'a>(
+    evaluation: &mut Evaluation<'a>,
+    text: &str,
+    folder: &Path,
+    allowed_by: Option<AllowRuleMatch<'a>>,
+) -> Option<PathBuf> {
     // The verdict on a command has a role, even if no part of the command gives one.
     evaluation.role();
     let mut shell =
         CommandChecker { evaluation, folder: Some(folder.into()), depth: 0, programs: 0 };
     shell.check_script(text, allowed_by);
+    shell.folder
 }
 
 /// Follows a command as the shell would run it.
@@ -105,7 +118,12 @@ impl<'a> CommandChecker<'_, 'a> {
         for arg in programs::inputs(program, args) {
             self.check_read(arg);
         }
-        let effects = programs::effects(program, args, self.git_limits());
+        let mut effects = programs::effects(program, args, self.git_limits());
+        // In a REPL, `service = 1` names a variable and not the program.
+        let is_assignment = args.first().is_some_and(|word| ASSIGNMENTS.contains(&&*word.text));
+        if self.evaluation.may_be_other_language && is_assignment {
+            effects.retain(|effect| !matches!(effect, Effect::Needs(..)));
+        }
         let writes_project = effects.iter().any(|effect| match effect {
             Effect::Writes(file) => self.may_be_project_file(file),
             _ => false,
@@ -211,7 +229,7 @@ impl<'a> CommandChecker<'_, 'a> {
         self.evaluation.check_restrictions(Subject::AnyCommand, name);
         *self.evaluation.role() = CommandRole::Check;
         self.evaluation.has_other_code = true;
-        if !self.evaluation.checker.is_confined {
+        if !self.evaluation.checker.is_confined && !self.evaluation.may_be_other_language {
             let why = format!("it cannot be judged, since {why}");
             return self.evaluation.require_level(Autonomy::High, name, &why, None);
         }
