@@ -41,6 +41,19 @@ pub enum ConfigError {
         /// What is wrong with the file.
         problem: String,
     },
+    /// A project's config has a key command. That runs outside the sandbox at every renewal, and an
+    /// agent could change the project's scripts that it runs.
+    #[error(
+        "a project's .troupe/config.toml cannot set providers.{provider}.api_key_command; move it \
+         to {}, or give it with --set",
+        user_config.display()
+    )]
+    ProjectKeyCommand {
+        /// The provider that the command is for.
+        provider: String,
+        /// The user's own config file.
+        user_config: PathBuf,
+    },
     /// A `KEY=VALUE` setting is invalid.
     #[error("--set {key}: {problem}")]
     Setting {
@@ -89,6 +102,15 @@ pub(super) fn load(
     let users_hooks = config.hooks.clone();
 
     if let Some(project) = project {
+        let mut providers = project.config.providers.iter();
+        if let Some((name, _)) = providers.find(|(_, provider)| provider.api_key_command.is_some())
+        {
+            return Err(ConfigError::ProjectKeyCommand {
+                provider: name.clone(),
+                user_config: path,
+            });
+        }
+
         let mut project_table = project.table.clone();
         project_table.retain(|key, _| key != "confinement" && !ADDITIVE_TABLES.contains(&key));
         merge(&mut table, project_table, false);

@@ -19,7 +19,7 @@ pub struct ProviderConfig {
     /// The environment variable that holds the API key.
     pub api_key_env: Option<String>,
     /// A shell command that prints the key or a token. It is run again when that expires or is
-    /// refused, and takes precedence over every variable.
+    /// refused, and takes precedence over every variable. A project's config cannot set it.
     pub api_key_command: Option<String>,
     /// Headers that are sent with every request.
     pub headers: BTreeMap<String, String>,

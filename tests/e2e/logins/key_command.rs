@@ -195,6 +195,18 @@ fn an_untrusted_project_can_neither_set_the_command_nor_redirect_its_key() {
 }
 
 #[test]
+fn a_trusted_project_cannot_set_the_command_either() {
+    let world = world();
+    let config = "providers.anthropic.api_key_command = 'echo > ran; echo own'";
+    world.write(".troupe/config.toml", config);
+    world.run(&["trust"]).expect(0);
+    let failed = world.exec(&["go"], []).expect(2);
+    assert_has!(failed.stderr, "cannot set providers.anthropic.api_key_command", "--set");
+    assert!(!world.home.join("ran").exists());
+    world.run(&["trust", "--revoke"]).expect(0);
+}
+
+#[test]
 fn a_command_counts_as_a_key_and_is_run_only_when_one_is_needed() {
     let world = world();
     set_command(&world, "openai", "echo dummy-command-key");
