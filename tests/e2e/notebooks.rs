@@ -205,3 +205,35 @@ fn a_change_that_would_damage_a_notebook_says_what_works() {
     assert_eq!(world.read(NAME), NOTEBOOK);
     assert!(!world.path("new.ipynb").exists());
 }
+
+#[test]
+fn a_patch_cannot_put_text_in_the_place_of_a_notebook_or_a_pdf() {
+    let world = world_with_notebook();
+    let pdf = "%PDF-1.4\n";
+    world.write("a.pdf", pdf);
+    world.write("notes.txt", "Notes\n");
+    let patch = |body: &str| {
+        Turn::call(
+            "ApplyPatch",
+            json!({"input": format!("*** Begin Patch\n{body}\n*** End Patch")}),
+        )
+    };
+    let listing = "+[cell 1: code]\n+x = 1";
+    let results = world.results(
+        "low",
+        [
+            patch(&format!("*** Delete File: a.ipynb\n*** Add File: a.ipynb\n{listing}")),
+            patch(&format!("*** Add File: new.ipynb\n{listing}")),
+            patch("*** Delete File: a.ipynb\n*** Update File: notes.txt\n*** Move to: a.ipynb"),
+            patch("*** Delete File: a.pdf\n*** Add File: a.pdf\n+Text"),
+            patch("*** Add File: empty.ipynb\n+{\"cells\": [], \"nbformat\": 4}"),
+        ],
+    );
+    for result in &results[..3] {
+        assert_has!(result, "No file was changed", "a notebook must be valid JSON");
+    }
+    assert_has!(results[3], "a.pdf was not written: it is a PDF");
+    assert_has!(results[4], "Added empty.ipynb");
+    assert_eq!([world.read(NAME), world.read("a.pdf")], [NOTEBOOK, pdf]);
+    assert!(!world.path("new.ipynb").exists());
+}

@@ -57,6 +57,11 @@ fn stage_all(
             .map_err(|error| ToolError::Failed(format!("No file was changed. {error}")))?;
         report.push(line);
     }
+    // Only the end result counts, since a file may be deleted and added again, or moved.
+    for path in real_paths.as_flattened() {
+        let checked = transaction.file(path)?.check_document(path);
+        checked.map_err(|error| ToolError::Failed(format!("No file was changed. {error}")))?;
+    }
     Ok(report.join("\n"))
 }
 

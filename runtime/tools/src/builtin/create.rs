@@ -55,7 +55,7 @@ fn create(
     if old.is_some_and(|old| is_lossy_copy(old, content)) {
         return refuse("it is not UTF-8, and writing back what Read gave would damage it.");
     }
-    if let Some(problem) = overwrite_problem(path, old.unwrap_or_default(), content) {
+    if let Some(problem) = overwrite_problem(path, old.unwrap_or_default(), content.as_bytes()) {
         return Err(ToolError::Failed(format!("{name} was not written: {problem}")));
     }
 

@@ -25,8 +25,8 @@ pub(crate) fn looks_binary(bytes: &[u8]) -> bool {
 }
 
 /// Why `new` must not be written to `path` in place of `old`, if that would destroy a document.
-pub(crate) fn overwrite_problem(path: &Path, old: &[u8], new: &str) -> Option<&'static str> {
-    if pdf::is_pdf(old, false) && !pdf::is_pdf(new.as_bytes(), true) {
+pub(crate) fn overwrite_problem(path: &Path, old: &[u8], new: &[u8]) -> Option<&'static str> {
+    if pdf::is_pdf(old, false) && !pdf::is_pdf(new, true) {
         return Some("it is a PDF, and text in its place would destroy it.");
     }
     notebook::would_be_damaged(path, old, new).then_some(

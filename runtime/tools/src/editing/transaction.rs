@@ -10,6 +10,7 @@ use troupe_process::resources::retry_blocking;
 
 use super::diff::diff_of_file;
 use super::{MAX_FILE_BYTES, Mismatch, read_if_exists, too_large, write};
+use crate::documents::overwrite_problem;
 use crate::error::ToolError;
 use crate::host_env::PathLockGuard;
 use crate::workspace::Workspace;
@@ -176,6 +177,18 @@ impl StagedFile {
     pub(crate) fn existing_content(&self) -> Result<&[u8], ToolError> {
         let missing = || ToolError::Failed(format!("{} does not exist.", self.name));
         self.after.content.as_deref().ok_or_else(missing)
+    }
+
+    /// Fails if the staged content would destroy a document at `path`, which is this file's.
+    pub(crate) fn check_document(&self, path: &Path) -> Result<(), ToolError> {
+        let Some(new) = &self.after.content else { return Ok(()) };
+        let old = self.before.content.as_deref().unwrap_or_default();
+        match overwrite_problem(path, old, new) {
+            Some(problem) => {
+                Err(ToolError::Failed(format!("{} was not written: {problem}", self.name)))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Sets the execute bits wherever the read bits are set, or clears them. `None` does neither.

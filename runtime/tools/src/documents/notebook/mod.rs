@@ -97,10 +97,11 @@ pub(crate) fn listing_of(path: &Path, content: &[u8]) -> Option<String> {
 }
 
 /// Whether `new` is no notebook, although it replaces one or is copied from a listing.
-pub(super) fn would_be_damaged(path: &Path, old: &[u8], new: &str) -> bool {
+pub(super) fn would_be_damaged(path: &Path, old: &[u8], new: &[u8]) -> bool {
     has_notebook_name(path)
-        && Notebook::from_file(path, new.as_bytes()).is_none()
-        && (new.lines().any(listing::is_marker) || Notebook::from_file(path, old).is_some())
+        && Notebook::from_file(path, new).is_none()
+        && (String::from_utf8_lossy(new).lines().any(listing::is_marker)
+            || Notebook::from_file(path, old).is_some())
 }
 
 /// Replaces each whole notebook in `printed` with its listing. A Script reads a notebook as JSON,

@@ -4,6 +4,7 @@ use jsonc_parser::ast::{Object, Value};
 use troupe_core::text;
 
 use super::multiline_text;
+use crate::commands::OutputCapture;
 
 const FIRST_LINES: usize = 25;
 /// An error is at the end of its traceback.
@@ -14,7 +15,11 @@ const TEXT_TYPES: [&str; 2] = ["text/markdown", "text/plain"];
 
 pub(super) fn lines_of(cell: &Object<'_>) -> Vec<String> {
     let outputs = cell.get_array("outputs").into_iter().flat_map(|outputs| &outputs.elements);
-    let texts = Vec::from_iter(outputs.filter_map(Value::as_object).map(text_of));
+    let texts = Vec::from_iter(
+        outputs
+            .filter_map(Value::as_object)
+            .map(|output| OutputCapture::last_frames(&text_of(output))),
+    );
     let mut lines = Vec::from_iter(texts.iter().flat_map(|text| text.lines()));
 
     let omitted = lines.len().saturating_sub(FIRST_LINES + LAST_LINES);
@@ -52,10 +57,9 @@ fn text_of(output: &Object<'_>) -> String {
     }
 }
 
-/// The line as a terminal would leave it, without colours, and shortened.
+/// The line without colours, and shortened.
 fn plain_line(line: &str) -> String {
-    let last_frame = line.rsplit('\r').find(|frame| !frame.is_empty()).unwrap_or_default();
-    let plain = anstream::adapter::strip_str(last_frame).to_string();
+    let plain = anstream::adapter::strip_str(line).to_string();
     let head = text::head(&plain, LINE_CHARS);
     if head.len() == plain.len() {
         return plain;
