@@ -56,6 +56,28 @@ pub struct RunResult {
 }
 
 impl RunResult {
+    /// The result for a prompt that was interrupted before its run began. `context` is what fills
+    /// the session's context.
+    pub fn interrupted_before_start(session_id: SessionId, context: ContextUse) -> Self {
+        let reason = troupe_core::StopReason::Interrupted;
+        Self {
+            session_id,
+            outcome: Outcome::Stopped { reason, message: "interrupted".into() },
+            answer: String::new(),
+            structured: None,
+            is_plan: false,
+            files_changed: Vec::new(),
+            refused: Vec::new(),
+            todos: Vec::new(),
+            tally: Spend::default(),
+            context,
+            duration: Duration::ZERO,
+            is_suspended: false,
+            is_refusal: false,
+            is_repeat: false,
+        }
+    }
+
     /// The result of the latest run in `state`.
     pub(crate) fn from_state(
         session_id: SessionId,

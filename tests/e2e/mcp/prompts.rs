@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Api, MockMcpServer, MockToolResult, Pty, Turn, World, assert_has};
+use troupe_testkit::{
+    Api, MockMcpServer, MockToolResult, Pty, RunningProcess, Turn, World, assert_has,
+};
 
 use super::{list, script, world_with};
 use crate::done;
@@ -122,4 +124,53 @@ fn an_editor_is_offered_a_prompt_and_runs_it() {
     agent.wait().unwrap();
     assert_eq!(response["result"]["stopReason"], "end_turn", "{response}");
     assert_has!(last_request(&world), "Forecast Oslo for - days");
+}
+
+/// A server that never gives its prompt.
+fn hanging_server() -> MockMcpServer {
+    let mock = prompt_server();
+    mock.method("prompts/get", |_| MockToolResult::Never);
+    mock
+}
+
+#[test]
+fn a_slow_prompt_holds_up_no_other_request_and_an_interrupt_cancels_it() {
+    let mock = hanging_server();
+    let world = world_with(mock.stdio());
+    let daemon = world.start_daemon(&[]);
+    let mut client = daemon.connect();
+    let session = client.open(json!({"model": Api::Messages.model()}));
+    let attachments = json!([{"mcp_prompt": "mcp__s__Get_Weather"}]);
+    let prompt = json!({"text": "/mcp__s__Get_Weather Oslo", "attachments": attachments});
+    let run = client.send("session.prompt", json!({"session_id": session, "prompt": prompt}));
+    mock.await_received("prompts/get", 1);
+
+    client.call("session.status", json!({"session_id": session}));
+    client.call("session.interrupt", json!({"session_id": session}));
+    assert_has!(client.result(run)["outcome"].to_string(), "interrupted");
+    mock.await_received("notifications/cancelled", 1);
+
+    world.server.enqueue([Turn::text("Still here")]);
+    let run = client.prompt(&session, "go");
+    assert_eq!(client.result(run)["answer"], "Still here");
+    assert!(!last_request(&world).contains("Oslo"));
+}
+
+#[test]
+fn ctrl_c_in_exec_and_escape_in_the_terminal_end_a_slow_prompt() {
+    let mock = hanging_server();
+    let world = world_with(mock.stdio());
+    let running = RunningProcess::start(&mut world.exec_command(&["/mcp__s__Get_Weather Oslo"]));
+    mock.await_received("prompts/get", 1);
+    running.interrupt().expect(130);
+
+    let mock = hanging_server();
+    let world = world_with(mock.stdio());
+    let mut pty = Pty::start(world.troupe(&["-m", Api::Messages.model()]), 100, 30);
+    pty.wait_for_text("context ");
+    pty.send("/mcp__s__Get").wait_for_text("Looks outside");
+    pty.send("\t Oslo\r");
+    mock.await_received("prompts/get", 1);
+    pty.send("\x1b");
+    mock.await_received("notifications/cancelled", 1);
 }

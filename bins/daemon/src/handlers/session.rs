@@ -8,7 +8,7 @@ use troupe_actors::{AgentNode, Autonomy, SessionId, SessionMsg, Status, StopRepo
 
 use super::{HandleRequest, Requester};
 use crate::protocol::*;
-use crate::state::sessions::send_message;
+use crate::state::sessions::{SessionGuard, send_message};
 use crate::sync::run_blocking;
 
 impl HandleRequest for SessionOpen {
@@ -28,7 +28,8 @@ impl HandleRequest for SessionPrompt {
     async fn handle(self, requester: &Requester) -> Result<RunOutcome, Fault> {
         let (guard, session) = requester.lookup().lock_session(&self.session_id).await?;
         let session = requester.opener().prepare_for_run(session, self.prompt.key.clone()).await?;
-        let prompt = load_prompt(requester, &self.session_id, self.prompt).await?;
+        let loaded = load_prompt(requester, &self.session_id, self.prompt, guard).await?;
+        let Some((guard, prompt)) = loaded else { return session.interrupted_outcome().await };
         let outcome = requester.host.sessions.start_run(session, |handle| handle.run(prompt));
         drop(guard);
         outcome.await
@@ -65,7 +66,10 @@ impl HandleRequest for SessionWait {
 impl HandleRequest for SessionSteer {
     async fn handle(self, requester: &Requester) -> Result<(), Fault> {
         let (guard, agent) = requester.lookup().lock_agent(&self.session_id).await?;
-        let prompt = load_prompt(requester, &self.session_id, self.prompt).await?;
+        let loaded = load_prompt(requester, &self.session_id, self.prompt, guard).await?;
+        let (guard, prompt) = loaded.ok_or_else(|| {
+            FaultKind::Refused.with_message("interrupted before the MCP server gave its prompt")
+        })?;
         let reply = send_message(&agent, |reply| SessionMsg::Steer(prompt, reply));
         drop(guard);
         Ok(reply.await??)
@@ -75,6 +79,9 @@ impl HandleRequest for SessionSteer {
 impl HandleRequest for SessionInterrupt {
     async fn handle(self, requester: &Requester) -> Result<(), Fault> {
         let (_guard, agent) = requester.lookup().lock_agent(&self.session_id).await?;
+        if let Some(session) = requester.host.sessions.get(&self.session_id) {
+            session.cancel_prompt_loads();
+        }
         // An agent that has just stopped needs no interrupt.
         let _ = agent.send_message(SessionMsg::Interrupt);
         Ok(())
@@ -176,8 +183,34 @@ async fn ask_agent<T: Send + 'static>(
     Ok(reply.await?)
 }
 
-/// Turns the protocol's prompt into the library's. The caller holds the lock of the session `id`.
-async fn load_prompt(
+/// Turns the protocol's prompt into the library's, and gives back `guard`, the lock of the session
+/// `id`. An MCP server may be slow, so the lock is released while one is asked. Returns `None` if
+/// the session is interrupted or closed in that time.
+async fn load_prompt<'a>(
+    requester: &'a Requester,
+    id: &SessionId,
+    params: Prompt,
+    guard: SessionGuard<'a>,
+) -> Result<Option<(SessionGuard<'a>, troupe_actors::Prompt)>, Fault> {
+    let sessions = &requester.host.sessions;
+    let is_from_server = |attachment: &Attachment| matches!(attachment, Attachment::McpPrompt(_));
+    let needs_server = params.attachments.iter().any(is_from_server);
+    let loading = convert_prompt(requester, id, params);
+    let Some(session) = sessions.get(id).filter(|_| needs_server) else {
+        return Ok(Some((guard, loading.await?)));
+    };
+
+    let cancel = session.prompt_load_token();
+    let _not_evicted = session.follower_guard();
+    drop(guard);
+    let Some(prompt) = cancel.run_until_cancelled(loading).await.transpose()? else {
+        return Ok(None);
+    };
+    let guard = sessions.lock(id).await;
+    Ok((!cancel.is_cancelled()).then_some((guard, prompt)))
+}
+
+async fn convert_prompt(
     requester: &Requester,
     id: &SessionId,
     params: Prompt,

@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
-use troupe_actors::journal::SessionFiles;
+use tokio_util::sync::CancellationToken;
+use troupe_actors::journal::{self, SessionFiles};
 use troupe_actors::ractor::{ActorRef, ActorStatus, RpcReplyPort};
 use troupe_actors::{
-    Autonomy, Error, ModelName, Resume, SessionHandle, SessionId, SessionMsg, SessionOptions,
+    Autonomy, Error, ModelName, Resume, RunResult, SessionHandle, SessionId, SessionMsg,
+    SessionOptions,
 };
 
 use crate::protocol::{Fault, OpenedSession, RunOutcome, Skill};
 use crate::state::recovery::{Bucket, RecoveryStore, WorkId};
 use crate::state::runtimes::ProjectRuntime;
-use crate::sync::lock;
+use crate::sync::{block_in_place, lock};
 
 /// Each subscription to a session holds a clone, which keeps the session from being evicted.
 #[derive(Clone, Default)]
@@ -44,6 +46,8 @@ pub(crate) struct LiveSession {
     followers: FollowerGuard,
     runs: watch::Sender<Runs>,
     last_used: Mutex<Instant>,
+    /// Cancels the prompts that are being loaded without the session's lock.
+    prompt_loads: Mutex<CancellationToken>,
 }
 
 struct Runs {
@@ -80,6 +84,7 @@ impl LiveSession {
             followers,
             runs: watch::Sender::new(Runs { active: 0, last: last_run.map(Ok) }),
             last_used: Mutex::new(Instant::now()),
+            prompt_loads: Mutex::default(),
         }
     }
 
@@ -160,6 +165,24 @@ impl LiveSession {
         self.handle.set_model(model.clone()).await?;
         lock(&self.options).model = Some(model);
         Ok(())
+    }
+
+    /// A token that is cancelled when the session is next interrupted, or closes.
+    pub(crate) fn prompt_load_token(&self) -> CancellationToken {
+        lock(&self.prompt_loads).clone()
+    }
+
+    pub(crate) fn cancel_prompt_loads(&self) {
+        std::mem::take(&mut *lock(&self.prompt_loads)).cancel();
+    }
+
+    /// The outcome of a prompt whose loading was cancelled.
+    pub(crate) async fn interrupted_outcome(&self) -> Result<RunOutcome, Fault> {
+        let status = send_message(self.handle.actor(), SessionMsg::Status).await?;
+        Ok(RunOutcome {
+            result: RunResult::interrupted_before_start(self.id().clone(), status.context),
+            seq: block_in_place(|| journal::last_seq(&self.files)).unwrap_or_default(),
+        })
     }
 
     pub(super) fn is_alive(&self) -> bool {

@@ -151,6 +151,7 @@ impl SessionRegistry {
     pub(crate) async fn close(&self, session: &LiveSession) -> Result<StopReport, Fault> {
         self.live.remove(session.id());
         tracing::info!(session = %session.id(), "a session is closing");
+        session.cancel_prompt_loads();
 
         let stopping = session.handle().stop();
         let project = session.project().clone();

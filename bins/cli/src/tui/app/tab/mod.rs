@@ -86,7 +86,12 @@ impl Tab {
     pub(crate) async fn open(
         opening: impl Future<Output = Result<Session, Fault>>,
     ) -> Result<Self, Fault> {
-        let session = opening.await?;
+        let mut tab = Self::load(opening.await?).await?;
+        tab.requests.track(tab.session.mcp_prompts(), TabEvent::McpPrompts);
+        Ok(tab)
+    }
+
+    async fn load(session: Session) -> Result<Self, Fault> {
         let updates = session.subscribe(Cursor::Last(RECORDS_READ), true);
         let (mut updates, status, summary) =
             tokio::try_join!(updates, session.status(), session.summary())?;
@@ -102,14 +107,11 @@ impl Tab {
             conversation.add_notice(WARN, format!("! {warning}"));
         }
 
-        let mut requests = Requests::default();
-        requests.track(session.mcp_prompts(), TabEvent::McpPrompts);
-
         Ok(Self {
             skills: session.opened.skills.clone(),
             session,
             updates: Some(updates),
-            requests,
+            requests: Requests::default(),
             conversation,
             status: StatusCache::new(status),
             autonomy: AutonomyChoice::default(),
@@ -644,7 +646,7 @@ impl Tab {
         opened.warnings.clear();
 
         let rewound = session.rewind(Some(number), restore);
-        async move { (rewound.await, Self::open(async { Ok(session) }).await) }
+        async move { (rewound.await, Self::load(session).await) }
     }
 
     /// Becomes `reopened`, a new tab of the same session, but keeps the draft and the requests.
