@@ -239,6 +239,23 @@ fn over_stdio_a_question_that_may_be_another_sessions_is_put_to_nobody() {
 }
 
 #[test]
+fn over_stdio_a_question_that_may_be_another_sessions_is_shown_to_no_model() {
+    let mock = asking_server();
+    let world = world_with(mock.stdio());
+    let daemon = start_daemon(&world);
+    let mut client = daemon.client.borrow_mut();
+    let options = json!({"model": Api::Messages.model(), "tool_mode": "both", "auto": "high"});
+    let [first, second] = [(); 2].map(|()| client.open(options.clone()));
+    client.prompt(&first, "await tools.s.hang({})");
+    mock.await_received("tools/call", 1);
+
+    let run = client.prompt(&second, &ask(&name_form()));
+    let answer = client.result(run)["answer"].to_string();
+    assert_has!(answer, "several sessions");
+    assert!(!answer.contains("Book a table"), "{answer}");
+}
+
+#[test]
 fn over_stdio_a_sessions_own_calls_can_ask_side_by_side() {
     let mock = asking_server();
     let world = world_with(mock.stdio());

@@ -101,15 +101,19 @@ impl PendingCalls {
                 let _ = candidate.events.try_send(CallEvent::Remark(remark.into()));
             }
         };
+        // Calls that are part of no run cannot be told apart, so each may be another session's.
+        let is_of_another_tree = |other: &CallEntry| {
+            other.top_session.is_none() || other.top_session != candidates[0].top_session
+        };
+        if candidates.iter().skip(1).any(is_of_another_tree) {
+            tell_all(UNKNOWN_ASKER);
+            return ElicitResult::new(ElicitationAction::Cancel);
+        }
         if !candidates.iter().any(|candidate| candidate.has_user) {
             let doubt =
                 if candidates.len() > 1 { " It may have been for another call." } else { "" };
             tell_all(&(elicitation.describe_unasked() + doubt));
             return ElicitResult::new(ElicitationAction::Decline);
-        }
-        if candidates.iter().any(|candidate| candidate.top_session != candidates[0].top_session) {
-            tell_all(UNKNOWN_ASKER);
-            return ElicitResult::new(ElicitationAction::Cancel);
         }
 
         // If the call that asks ends first, the question was not its own, and the next one asks.
