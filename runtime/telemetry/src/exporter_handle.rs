@@ -15,6 +15,7 @@ use std::{env, thread};
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 use tokio::sync::oneshot;
+use troupe_process::own_executable;
 use troupe_providers::Catalog;
 
 use crate::last_error::LastExportError;
@@ -136,10 +137,7 @@ impl ExporterHandle {
     }
 
     fn command(&self) -> io::Result<Command> {
-        // On Linux this is the running executable, even after that has been replaced or deleted.
-        let executable =
-            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
-        let mut command = Command::new(executable);
+        let mut command = Command::new(own_executable()?);
         command.arg0(EXPORTER_NAME).env_clear().envs(&self.env);
         // The exporter must not get the terminal's Ctrl-C, or hold a pipe that our caller waits on.
         command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null());

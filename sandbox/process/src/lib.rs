@@ -40,7 +40,9 @@ pub use policy::{
 };
 pub use process_tree::ProcessTree;
 pub use sandbox::{Sandbox, SandboxMechanism};
-pub use spawn::{Child, PreExec, Program, Reaper, find_program, open_pipe, run_and_capture};
+pub use spawn::{
+    Child, PreExec, Program, Reaper, find_program, open_pipe, own_executable, run_and_capture,
+};
 pub use terminal::{PseudoTerminal, TerminalActivity};
 
 /// Locks `mutex` and ignores poisoning: the data behind this crate's mutexes stays valid after a

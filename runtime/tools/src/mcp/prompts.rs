@@ -9,7 +9,9 @@ use troupe_core::{PermissionDecision, text};
 use troupe_process::deadline::timeout;
 
 use super::listings::{McpPrompt, PromptArgument, list_prompts};
-use super::server::{MAX_IMAGES, McpCaller, McpRequest, PREFIX, Server, ServerToolKind};
+use super::server::{
+    MAX_IMAGES, McpCaller, McpRequest, PREFIX, Server, ServerToolKind, find_server,
+};
 use crate::error::ToolError;
 use crate::images::PreparedImage;
 use crate::workspace::Workspace;
@@ -132,7 +134,11 @@ pub async fn run_prompt_command(
     name: &str,
     typed: &str,
 ) -> Result<PromptContent, ToolError> {
-    let server = find_server(workspace, name)?;
+    let servers = Vec::from_iter(workspace.servers.iter().map(AsRef::as_ref));
+    let (server, _) = find_server(name, &servers).map_err(|known| {
+        let name = text::head(name, 100);
+        ToolError::Failed(format!("there is no command /{name}. The MCP servers are: {known}"))
+    })?;
     let result = timeout(COMMAND_TIMEOUT, async {
         let prompts = allowed_prompts(server, workspace).await?;
         let prompt = find_prompt(server, &prompts, name)?;
@@ -185,19 +191,6 @@ pub async fn run_prompt_command(
         );
     }
     Ok(PromptContent { text, images })
-}
-
-fn find_server<'a>(workspace: &'a Workspace, name: &str) -> Result<&'a dyn Server, ToolError> {
-    let servers = workspace.servers.iter().map(AsRef::as_ref);
-    let mut named = servers
-        .clone()
-        .filter(|server: &&dyn Server| name.starts_with(&format!("{PREFIX}{}__", server.name())));
-    named.next().ok_or_else(|| {
-        let known = text::list(servers.map(Server::name), MAX_LISTED_NAMES);
-        let known = if known.is_empty() { "none" } else { &known };
-        let name = text::head(name, 100);
-        ToolError::Failed(format!("there is no command /{name}. The MCP servers are: {known}"))
-    })
 }
 
 fn find_prompt<'a>(

@@ -112,3 +112,19 @@ pub struct McpCallResult {
     /// Whether any of the texts is a link to a resource.
     pub has_links: bool,
 }
+
+/// Splits `full_name` into one of `servers` and the name of its tool or prompt. The server with the
+/// longest name wins. The error lists the servers' names.
+pub(crate) fn find_server<'a, 'b>(
+    full_name: &'a str,
+    servers: &[&'b dyn Server],
+) -> Result<(&'b dyn Server, &'a str), String> {
+    let own_name = |server: &dyn Server| {
+        full_name.strip_prefix(PREFIX)?.strip_prefix(server.name())?.strip_prefix("__")
+    };
+    let matches = servers.iter().filter_map(|&server| Some((server, own_name(server)?)));
+    matches.min_by_key(|(_, name)| name.len()).ok_or_else(|| {
+        let names = Vec::from_iter(servers.iter().map(|server| server.name())).join(", ");
+        if names.is_empty() { "none".into() } else { names }
+    })
+}

@@ -14,7 +14,7 @@ use crate::images::{self, PreparedImage};
 use crate::mcp::content::{quote_large_integers, text_and_data, text_not_in_data};
 use crate::mcp::server::{
     MAX_IMAGES, McpCallResult, McpCaller, McpRequest, McpToolList, PREFIX, Server, ServerTool,
-    ServerToolKind, list_prompts,
+    ServerToolKind, find_server, list_prompts,
 };
 use crate::schema::typescript::member;
 
@@ -35,7 +35,10 @@ pub(super) async fn call(
     let called_name = context.tool.clone();
     let workspace = context.workspace.clone();
     let servers = Vec::from_iter(context.toolbox.mcp_servers(&workspace));
-    let (server, name) = find_server(&called_name, &servers)?;
+    let (server, name) = find_server(&called_name, &servers).map_err(|known| {
+        let name = text::head(&called_name, 100);
+        ToolError::Failed(format!("There is no tool {name}. The MCP servers are: {known}."))
+    })?;
     let listing = context.cancel.run_until_cancelled(server.wait_for_listing()).await;
     let tool_list = listing.ok_or(ToolError::Cancelled)?.map_err(|why| {
         ToolError::Failed(format!("The server {} is not available: {why}", server.name()))
@@ -162,25 +165,6 @@ fn keep_requested_part(
     let end = offset.saturating_add(room);
     Ok((end < length)
         .then(|| format!("[Cut at {end} of {length} characters. Go on with offset: {end}.]")))
-}
-
-/// Splits `full_name` into a server and a tool's name. The server with the longest name wins.
-fn find_server<'a, 'b>(
-    full_name: &'a str,
-    servers: &[&'b dyn Server],
-) -> Result<(&'b dyn Server, &'a str), ToolError> {
-    let tool_name = |server: &dyn Server| {
-        full_name.strip_prefix(PREFIX)?.strip_prefix(server.name())?.strip_prefix("__")
-    };
-    let matches = servers.iter().filter_map(|&server| Some((server, tool_name(server)?)));
-    if let Some(best) = matches.min_by_key(|(_, tool)| tool.len()) {
-        return Ok(best);
-    }
-
-    let names = Vec::from_iter(servers.iter().map(|server| server.name())).join(", ");
-    let names = if names.is_empty() { "none" } else { &names };
-    let full_name = text::head(full_name, 100);
-    Err(ToolError::Failed(format!("There is no tool {full_name}. The MCP servers are: {names}.")))
 }
 
 /// Finds a tool by its full name or the server's name for it. Failing that, finds the only tool

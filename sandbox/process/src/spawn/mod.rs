@@ -231,6 +231,12 @@ pub fn find_program(search_path: &OsStr, name: &str) -> Option<PathBuf> {
     folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
+/// A path that starts this executable again. On Linux it works even after the file has been replaced
+/// or deleted.
+pub fn own_executable() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
 /// Opens a pipe, and returns its async reading end and the writing end for a child.
 pub fn open_pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
     let (reader, writer) = io::pipe()?;

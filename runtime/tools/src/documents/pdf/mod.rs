@@ -14,6 +14,7 @@ use bstr::ByteSlice;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use troupe_process::deadline::timeout;
+use troupe_process::own_executable;
 use troupe_process::resources::{Resources, WorkKind, retry};
 
 pub use self::reader_process::serve_if_pdf_reader;
@@ -72,10 +73,7 @@ pub(crate) async fn read_text(
 }
 
 fn start_reader() -> io::Result<Child> {
-    // On Linux this is the running executable, even after that has been replaced or deleted.
-    let executable =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(executable);
+    let mut command = Command::new(own_executable()?);
     command.arg0(READER_NAME).env_clear().current_dir("/").kill_on_drop(true);
     // In its own process group, the reader does not receive the terminal's Ctrl-C.
     command.process_group(0);
