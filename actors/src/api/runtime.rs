@@ -289,8 +289,13 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
 
     let rate_limiters =
         RateLimiters::new(shared_resources.rate_limiters, config.clone(), catalog.clone());
-    let project_policies =
-        ProjectPolicyCache::new(options.trust, host_env.clone(), config.clone(), policy.clone());
+    let project_policies = ProjectPolicyCache::new(
+        options.trust,
+        host_env.clone(),
+        config.clone(),
+        policy.clone(),
+        catalog.clone(),
+    );
     Ok(Services {
         tree,
         clock: Clock::start(),

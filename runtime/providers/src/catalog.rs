@@ -1,7 +1,7 @@
 //! Resolves a model's name to a usable model, from the presets, the config and the environment.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use reqwest::Url;
@@ -9,7 +9,7 @@ use troupe_config::Config;
 use troupe_core::model::Profile;
 use troupe_core::{Digest, ModelName, Secrets, text};
 
-use crate::credentials::{CredentialCaches, SourceContext};
+use crate::credentials::{CredentialCaches, SourceContext, WritableFolders};
 use crate::env::Env;
 use crate::error::{ProviderError, malformed};
 use crate::hosts::preset::{Cloud, PRESETS};
@@ -37,6 +37,7 @@ pub struct Catalog {
     custom: BTreeMap<String, Arc<RespondFn>>,
     secrets: OnceLock<Secrets>,
     credentials: CredentialCaches,
+    writable_folders: WritableFolders,
 }
 
 impl Catalog {
@@ -50,12 +51,19 @@ impl Catalog {
             custom: BTreeMap::new(),
             secrets: OnceLock::new(),
             credentials: CredentialCaches::default(),
+            writable_folders: WritableFolders::default(),
         }
     }
 
     /// Registers `provider` for every model called `name/…`.
     pub fn register(&mut self, name: String, provider: impl Provider) {
         self.custom.insert(name, custom::erase_type(provider));
+    }
+
+    /// Adds the real paths of folders that confined agents can write. From then on, the programs
+    /// that print credentials are not looked for in them, and neither is their code.
+    pub fn add_writable_folders(&self, folders: impl IntoIterator<Item = PathBuf>) {
+        self.writable_folders.extend(folders);
     }
 
     /// The configured model, or the default model of the first provider whose key is present.
@@ -163,8 +171,11 @@ impl Catalog {
 
     /// The profile of the model called `name`, with the prices of the endpoint that it uses.
     pub fn profile(&self, name: &ModelName) -> Profile {
-        let factor = self.host(name.provider()).price_factor(&self.config.profile(name));
-        self.config.profile_with_price_factor(name, factor)
+        let profile = self.config.profile(name);
+        match self.host(name.provider()).price_factor(&profile) {
+            1.0 => profile,
+            factor => self.config.profile_with_price_factor(name, factor),
+        }
     }
 
     /// The model called `name`. Nothing is sent to it yet, but its credential may be fetched.
@@ -181,8 +192,9 @@ impl Catalog {
 
     /// The web search of the sessions whose model is called `name`. Nothing is sent yet.
     pub fn web_searcher(&self, name: &ModelName) -> WebSearcher {
-        let model = self.is_remote(name.provider()).then(|| self.remote_model(name).ok()).flatten();
-        WebSearcher::new(&self.config.web_search, model, &self.env, &self.http, self.secrets())
+        let model = || self.is_remote(name.provider()).then(|| self.remote_model(name).ok())?;
+        let config = &self.config.web_search;
+        WebSearcher::new(config, name.provider(), model, &self.env, &self.http, self.secrets())
     }
 
     /// The presets' models and the user's own, ordered by provider. A provider with no known model
@@ -216,13 +228,13 @@ impl Catalog {
     /// A cloud's credentials usually exist for other purposes, so they count only if the config
     /// mentions the provider.
     fn has_key(&self, host: &Host<'_>) -> bool {
-        match host.key_state(&Default::default()) {
-            KeyState::Present(_) | KeyState::Command => true,
-            KeyState::AwsCredentials | KeyState::EntraIdentity | KeyState::GoogleCredentials => {
-                host.is_configured || self.is_selected(host)
-            }
-            KeyState::Missing(_) | KeyState::NotNeeded => false,
+        let profile = Profile::default();
+        // This also spares other users the search for a cloud's identities.
+        if host.cloud().is_some() && !host.is_configured && !self.is_selected(host) {
+            return host.key(&profile).is_some()
+                && matches!(host.key_state(&profile), KeyState::Present(_));
         }
+        !matches!(host.key_state(&profile), KeyState::Missing(_) | KeyState::NotNeeded)
     }
 
     /// Whether the default model, or one of the router's models, belongs to `host`.
@@ -380,7 +392,12 @@ impl Catalog {
     }
 
     fn source_context(&self) -> SourceContext {
-        SourceContext { env: self.env.clone(), http: self.http.clone(), secrets: self.secrets() }
+        SourceContext {
+            env: self.env.clone(),
+            http: self.http.clone(),
+            secrets: self.secrets(),
+            writable_folders: self.writable_folders.clone(),
+        }
     }
 
     fn unknown_provider(&self, provider: &str) -> ProviderError {

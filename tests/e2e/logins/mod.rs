@@ -4,6 +4,7 @@
 mod entra;
 mod key_command;
 mod vertex;
+mod writable_folders;
 
 use std::collections::BTreeMap;
 use std::process::Command;

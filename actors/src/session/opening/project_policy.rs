@@ -9,6 +9,7 @@ use dashmap::mapref::entry::Entry;
 use troupe_config::Config;
 use troupe_core::{Autonomy, Restrictions, State, text};
 use troupe_permissions::{Policy, ProjectSettings};
+use troupe_providers::Catalog;
 use troupe_tools::{HostEnv, PolicySources, ProjectPolicy};
 
 use crate::base::Error;
@@ -33,6 +34,8 @@ pub(crate) struct ProjectPolicyCache {
     host_env: Arc<HostEnv>,
     config: Arc<Config>,
     policy: Arc<Policy>,
+    /// It is told where the agents of each project can write.
+    catalog: Arc<Catalog>,
     by_folder: DashMap<PathBuf, Arc<ProjectPolicy>>,
     /// The latest policy that was made with kept restrictions. A fleet's tasks all ask for the same.
     latest_restricted: Mutex<Option<(Restrictions, Arc<ProjectPolicy>)>>,
@@ -44,9 +47,18 @@ impl ProjectPolicyCache {
         host_env: Arc<HostEnv>,
         config: Arc<Config>,
         policy: Arc<Policy>,
+        catalog: Arc<Catalog>,
     ) -> Self {
         let by_folder = DashMap::new();
-        Self { options, host_env, config, policy, by_folder, latest_restricted: Mutex::default() }
+        Self {
+            options,
+            host_env,
+            config,
+            policy,
+            catalog,
+            by_folder,
+            latest_restricted: Mutex::default(),
+        }
     }
 
     /// The policy of the project in the canonical `folder`.
@@ -137,6 +149,7 @@ impl ProjectPolicyCache {
         let mut project_policy =
             ProjectPolicy::new(&self.host_env, &self.config, &self.policy, sources, kept)?;
         project_policy.untrusted_command_cap = self.options.untrusted_task_cap;
+        self.catalog.add_writable_folders(project_policy.writable_folders());
         Ok(project_policy.into())
     }
 }

@@ -61,11 +61,12 @@ impl SessionSettings {
         let counts_dollars = budget.limits().cost.is_some()
             || child_spec.is_some_and(|spec| spec.parent_budget.shared_budget.counts_dollars());
 
+        // The project must be known before a model can start to fetch its credential.
+        let project_policy = choose_project_policy(services, options, child_spec, state, &cwd)?;
         let overrides = child_spec.map(|spec| spec.overrides.clone()).unwrap_or_default();
         let (resolved_model, candidates) =
             RouterCandidates::choose(services, options, overrides, state, counts_dollars)?;
 
-        let project_policy = choose_project_policy(services, options, child_spec, state, &cwd)?;
         let autonomy = options.auto.unwrap_or(services.config.auto);
         Ok(Self {
             resolved_model,

@@ -52,7 +52,7 @@ impl CredentialSource for CredentialChain {
 
 impl CredentialChain {
     pub(crate) fn new(context: SourceContext, profile: Option<&str>, region: String) -> Self {
-        let SourceContext { env, http, secrets } = context;
+        let SourceContext { env, http, secrets, .. } = context;
         // These secrets are known before any fetch, and the first prompt may contain them.
         secrets.add_keys(SECRET_VARIABLES.iter().filter_map(|name| env.var(name)));
         Self { env: sdk_environment(&env, profile), region, http }

@@ -12,7 +12,7 @@ use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use reqwest::Url;
 
-use crate::http::HttpClient;
+use crate::http::{HttpClient, read_limited_body};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -67,9 +67,7 @@ impl Transport {
         };
 
         let mut body = Vec::new();
-        while let (Some(chunk), ..MAX_BODY_BYTES) = (response.chunk().await?, body.len()) {
-            body.extend(chunk);
-        }
+        read_limited_body(&mut response, &mut body, MAX_BODY_BYTES).await?;
 
         let mut sdk_response =
             HttpResponse::new(response.status().as_u16().try_into()?, body.into());

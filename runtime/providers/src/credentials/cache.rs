@@ -55,13 +55,15 @@ impl CredentialCaches {
     ) -> Arc<CredentialCache> {
         let mut caches = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let cache = caches.entry(name).or_insert_with(|| {
+            // Until a project is known, so that its folders can be avoided, no program may run.
+            let may_start = !context.writable_folders.is_empty();
             let cache = CredentialCache {
                 secrets: context.secrets.clone(),
                 source: Arc::new(make_source(context)),
                 state: watch::Sender::default(),
                 fetch_task: Mutex::default(),
             };
-            if tokio::runtime::Handle::try_current().is_ok() {
+            if may_start && tokio::runtime::Handle::try_current().is_ok() {
                 cache.fetch_if(CacheState::needs_fetch);
             }
             Arc::new(cache)

@@ -5,6 +5,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use troupe_process::find_program;
 
 use super::token::Token;
 use super::token_service::ServiceRequest;
@@ -38,7 +39,9 @@ impl Identity {
             Self::ServicePrincipal => has_application && has("AZURE_CLIENT_SECRET"),
             Self::Workload => has_application && has("AZURE_FEDERATED_TOKEN_FILE"),
             Self::Managed => choice.is_some() || has_identity_service(env),
-            Self::AzureCli => program::find(env, "az").is_some(),
+            Self::AzureCli => {
+                env.var("PATH").is_some_and(|path| find_program(path.as_ref(), "az").is_some())
+            }
         };
 
         let mut found = vec![Self::ServicePrincipal, Self::Workload, Self::Managed, Self::AzureCli];
@@ -229,7 +232,9 @@ impl EntraTokens {
 
     async fn token_from_cli(&self) -> Result<Token, FetchError> {
         let env = &self.context.env;
-        let mut az = program::find(env, "az").ok_or(FetchError::new("`az` is not on PATH"))?;
+        let not_found =
+            || FetchError::new(format!("`az` is not on PATH ({})", program::SEARCH_NOTE));
+        let mut az = program::find(&self.context, "az").ok_or_else(not_found)?;
         az.args(["account", "get-access-token", "--output", "json", "--resource", self.audience]);
         if let Some(tenant) = env.var("AZURE_TENANT_ID") {
             az.args(["--tenant", tenant]);

@@ -130,11 +130,18 @@ impl GoogleTokens {
 
     /// Covers the other types of file, such as identity federation and impersonation.
     async fn token_from_gcloud(&self, path: &Path, kind: &str) -> Result<Token, FetchError> {
-        let Some(mut gcloud) = program::find(&self.context.env, "gcloud") else {
-            return Err(FetchError::new(format!("its type, {kind}, needs `gcloud` on PATH")));
+        let Some(mut gcloud) = program::find(&self.context, "gcloud") else {
+            let note = program::SEARCH_NOTE;
+            return Err(FetchError::new(format!(
+                "its type, {kind}, needs `gcloud` on PATH ({note})"
+            )));
         };
         gcloud.args(["auth", "application-default", "print-access-token"]);
         gcloud.env("GOOGLE_APPLICATION_CREDENTIALS", path);
+        // The file can name a command for gcloud to run.
+        if self.context.writable_folders.contains(path) {
+            gcloud.env("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES", "0");
+        }
 
         let output = program::run_tool(&self.context, gcloud).await;
         let token = output.and_then(|output| Token::from_output(&output));

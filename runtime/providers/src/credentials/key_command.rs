@@ -15,6 +15,8 @@ use crate::env::Setting;
 const MIN_HIDDEN_WORD_LENGTH: usize = 12;
 /// The longest word of plain letters that is still shown, such as "unauthenticated".
 const MAX_PLAIN_WORD_LENGTH: usize = 15;
+/// The shell ends with this code if it cannot find a program.
+const NOT_FOUND_EXIT_CODE: i32 = 127;
 
 pub(crate) struct KeyCommand {
     /// Messages give only the setting's name, since the command may hold a secret.
@@ -39,11 +41,15 @@ impl CredentialSource for KeyCommand {
 
 impl KeyCommand {
     async fn run(&self) -> Result<Credential, FetchError> {
-        let mut shell = program::prepare(&self.context.env, Path::new("/bin/sh"));
+        let mut shell = program::prepare(&self.context, Path::new("/bin/sh"));
         shell.args(["-c", &self.command.value]);
         let output = program::run(shell, program::TIME_LIMIT).await?;
         if !output.status.success() {
-            return Err(program::exit_error(&output, &self.stderr_without_keys(&output)));
+            let mut error = program::exit_error(&output, &self.stderr_without_keys(&output));
+            if output.status.code() == Some(NOT_FOUND_EXIT_CODE) {
+                error.message += &format!(" ({})", program::SEARCH_NOTE);
+            }
+            return Err(error);
         }
 
         let token = Token::from_output(&output.stdout)?;

@@ -10,6 +10,7 @@ pub(crate) mod key_command;
 mod program;
 mod token;
 mod token_service;
+mod writable_folders;
 
 use std::io;
 use std::path::Path;
@@ -21,6 +22,7 @@ use troupe_core::{Secrets, text};
 
 pub(crate) use self::cache::{CachedCredential, CredentialCache, CredentialCaches};
 pub(crate) use self::token::jwt_expiry;
+pub(crate) use self::writable_folders::WritableFolders;
 use crate::env::Env;
 use crate::http::HttpClient;
 
@@ -47,6 +49,7 @@ pub(crate) struct SourceContext {
     pub(crate) env: Env,
     pub(crate) http: Arc<HttpClient>,
     pub(crate) secrets: Secrets,
+    pub(crate) writable_folders: WritableFolders,
 }
 
 pub(crate) struct Credential {

@@ -1,5 +1,6 @@
 //! Runs a program that prints a credential.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::process::Output;
@@ -12,25 +13,39 @@ use troupe_core::text;
 use troupe_process::{ProcessTree, Program, Reaper, deadline, find_program, open_pipe, resources};
 
 use super::{FetchError, MAX_INPUT_BYTES, SourceContext};
-use crate::env::Env;
 
+/// Explains why a program that the user's shell finds may not be found.
+pub(super) const SEARCH_NOTE: &str = "folders that agents can write are not searched";
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// How long output is read after the exit. A process that the program started may keep a pipe open.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
 const MAX_STDERR_CHARS: usize = 300;
 
-/// Prepares the program at `path`, with the runtime's environment. It runs in the user's home, so
-/// that no project can supply a file that it loads.
-pub(super) fn prepare(env: &Env, path: &Path) -> Program {
-    let home = env.var("HOME").map(Path::new).filter(|home| home.is_absolute() && home.is_dir());
-    let mut program = Program::new(path, home.unwrap_or(Path::new("/")));
-    program.envs(&env.0);
+/// Prepares the program at `path`, with the runtime's environment. It runs in the user's home, and
+/// searches no folder that agents can write, so that no project can supply a file that it loads.
+pub(super) fn prepare(context: &SourceContext, path: &Path) -> Program {
+    let mut program = Program::new(path, working_folder(context));
+    program.envs(&environment(context));
     program
 }
 
-/// Prepares the program called `name`, if it is on the runtime's `PATH`.
-pub(super) fn find(env: &Env, name: &str) -> Option<Program> {
-    Some(prepare(env, &find_program(env.var("PATH")?.as_ref(), name)?))
+/// Prepares the program called `name`, if it is on the runtime's `PATH` where no agent can write.
+pub(super) fn find(context: &SourceContext, name: &str) -> Option<Program> {
+    let search_path = context.env.var("PATH")?;
+    let mut found = search_path.split(':').filter_map(|folder| find_program(folder.as_ref(), name));
+    let path = found.find(|path| !context.writable_folders.contains(path))?;
+    Some(prepare(context, &path))
+}
+
+fn working_folder(context: &SourceContext) -> &Path {
+    let home = context.env.var("HOME").map(Path::new);
+    home.filter(|home| home.is_absolute() && home.is_dir()).unwrap_or(Path::new("/"))
+}
+
+fn environment(context: &SourceContext) -> BTreeMap<String, String> {
+    let mut env = context.env.0.clone();
+    context.writable_folders.remove_from(&mut env, working_folder(context));
+    env
 }
 
 /// Runs a cloud's own command-line tool, and returns what it printed.

@@ -12,6 +12,7 @@ use url::{Host, form_urlencoded};
 use super::token::Token;
 use super::{FetchError, MAX_INPUT_BYTES, SourceContext};
 use crate::api::stream::root_cause;
+use crate::http::read_limited_body;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// Most machines have no metadata server, and nothing answers at its address.
@@ -101,11 +102,7 @@ async fn send(context: &SourceContext, request: Request) -> Result<(u16, String)
     let client = context.http.client(&url).map_err(FetchError::new)?;
     let mut response = client.execute(request).await.map_err(failure)?;
     let mut body = Vec::new();
-    while body.len() < MAX_INPUT_BYTES
-        && let Some(chunk) = response.chunk().await.map_err(failure)?
-    {
-        body.extend(chunk);
-    }
+    read_limited_body(&mut response, &mut body, MAX_INPUT_BYTES).await.map_err(failure)?;
     Ok((response.status().as_u16(), text::decode(&body).into_owned()))
 }
 

@@ -6,7 +6,7 @@ mod roots;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
+use reqwest::{Client, ClientBuilder, Proxy, Response, Url, redirect};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -18,6 +18,21 @@ use self::roots::RootSource;
 use crate::env::Env;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Adds a response's body to `body`, and stops once that is longer than `max_bytes`. After an error
+/// or a timeout, `body` has what arrived before it.
+pub(crate) async fn read_limited_body(
+    response: &mut Response,
+    body: &mut Vec<u8>,
+    max_bytes: usize,
+) -> reqwest::Result<()> {
+    while body.len() <= max_bytes
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    Ok(())
+}
 
 pub(crate) struct HttpClient {
     pub(crate) proxies: Proxies,

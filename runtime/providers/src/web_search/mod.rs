@@ -16,7 +16,7 @@ use self::service::{ServiceClient, ServiceKind};
 use crate::api::stream::root_cause;
 use crate::api_error::{ApiError, ErrorKind};
 use crate::env::Env;
-use crate::http::HttpClient;
+use crate::http::{HttpClient, read_limited_body};
 use crate::models::remote::RemoteModel;
 
 const MAX_RESULTS: usize = 10;
@@ -76,10 +76,12 @@ impl Default for WebSearcher {
 }
 
 impl WebSearcher {
-    /// `model` is the session's model, if that is behind an HTTP API.
+    /// `model` builds the session's model, if that is behind an HTTP API. It is called only if the
+    /// search goes to `provider`, which is that model's.
     pub(crate) fn new(
         config: &WebSearchConfig,
-        model: Option<RemoteModel>,
+        provider: &str,
+        model: impl FnOnce() -> Option<RemoteModel>,
         env: &Env,
         http: &Arc<HttpClient>,
         secrets: Secrets,
@@ -88,16 +90,15 @@ impl WebSearcher {
             Some(SearchService::Brave) => ServiceKind::Brave,
             Some(SearchService::Searxng) => ServiceKind::Searxng,
             Some(SearchService::Tavily) => ServiceKind::Tavily,
-            Some(SearchService::Provider) => return Self::through_provider(model),
+            Some(SearchService::Provider) => return Self::through_provider(model()),
             // The user meant to send queries elsewhere, so they must not go to the provider.
             None if config.base_url.is_some() || config.api_key_env.is_some() => {
                 return Self { backend: Err("`web_search.service` is not set".into()) };
             }
-            None => {
-                let is_known =
-                    |model: &RemoteModel| PROVIDERS_WITH_SEARCH.contains(&model.name.provider());
-                return Self::through_provider(model.filter(is_known));
+            None if PROVIDERS_WITH_SEARCH.contains(&provider) => {
+                return Self::through_provider(model());
             }
+            None => return Self::default(),
         };
         let client = ServiceClient::new(kind, config, env, http.clone(), secrets);
         Self { backend: client.map(|client| SearchBackend::Service(client.into())) }
@@ -164,12 +165,10 @@ fn tidy(results: Vec<SearchResult>) -> Vec<SearchResult> {
 pub(crate) async fn read_body(response: &mut Response) -> Result<Vec<u8>, ApiError> {
     let broken = |error: reqwest::Error| ApiError::broken_stream(root_cause(&error));
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        body.extend(chunk);
-        if body.len() > MAX_RESPONSE_BYTES {
-            let problem = format!("the response is over {} MiB", MAX_RESPONSE_BYTES >> 20);
-            return Err(ApiError::new(ErrorKind::WrongServer, problem));
-        }
+    read_limited_body(response, &mut body, MAX_RESPONSE_BYTES).await.map_err(broken)?;
+    if body.len() > MAX_RESPONSE_BYTES {
+        let problem = format!("the response is over {} MiB", MAX_RESPONSE_BYTES >> 20);
+        return Err(ApiError::new(ErrorKind::WrongServer, problem));
     }
     Ok(body)
 }

@@ -136,6 +136,13 @@ impl ProjectPolicy {
         self.hooks.iter().flat_map(|set| &set.hooks)
     }
 
+    /// The folders that the project's confined agents can write. The root folder is left out,
+    /// because avoiding it would leave no program to run.
+    pub fn writable_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let folders = self.user_environment.writable_folders(&self.folder);
+        folders.into_iter().filter(|folder| folder.parent().is_some())
+    }
+
     /// Whether commands are to be confined.
     pub fn confinement_mode(&self) -> ConfinementMode {
         self.mode

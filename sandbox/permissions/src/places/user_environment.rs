@@ -16,7 +16,7 @@ use super::credentials::Credentials;
 use super::file_cache::FileBackedCache;
 use super::git_settings::GitSettings;
 use super::variables::PathVariables;
-use super::{mentions_any_program, tool_settings};
+use super::{Repository, mentions_any_program, tool_settings};
 use crate::paths::real_path_or_given;
 use crate::rules::matches_host;
 
@@ -118,6 +118,17 @@ impl UserEnvironment {
             self.caches.resolve().filter(|place| !self.contains_home_folder(&place.real)).collect()
         });
         caches.iter().filter_map(move |place| place.for_project(project))
+    }
+
+    /// The folders that a confined command of any session in `project` may write, apart from the
+    /// session's own.
+    pub fn writable_folders(&self, project: &Path) -> Vec<PathBuf> {
+        // From a subfolder, builds also write to the checkout's shared output folders.
+        let checkout = Repository::discover(project).map(|repository| repository.root);
+        let shared = checkout.into_iter().chain([self.temporary.clone()]);
+        let shared = shared.filter(|folder| !self.contains_home_folder(folder));
+        let own = [project.to_owned()].into_iter().chain(self.writable(project));
+        own.chain(self.caches(project)).chain(shared).collect()
     }
 
     pub(super) fn create_caches_for(&self, command: &str) {

@@ -28,7 +28,7 @@ use crate::api_error::{ApiError, ErrorKind};
 use crate::aws::event_stream::FrameDecoder;
 use crate::credentials::CachedCredential;
 use crate::hosts::{ApiKey, Authenticator};
-use crate::http::HttpClient;
+use crate::http::{HttpClient, read_limited_body};
 use crate::{AttemptFuture, Conversation, Delta, DeltaSink, Model, api};
 
 const MAX_ERROR_BYTES: usize = 64 * 1024;
@@ -302,12 +302,8 @@ impl RemoteModel {
             return ApiError::new(ErrorKind::Denied, proxy.authentication_message());
         }
         let mut body = Vec::new();
-        let _ = tokio::time::timeout(DRAIN_TIMEOUT, async {
-            while let (Ok(Some(chunk)), ..MAX_ERROR_BYTES) = (response.chunk().await, body.len()) {
-                body.extend(chunk);
-            }
-        })
-        .await;
+        let reading = read_limited_body(&mut response, &mut body, MAX_ERROR_BYTES);
+        let _ = tokio::time::timeout(DRAIN_TIMEOUT, reading).await;
         // Secrets are masked before the text is shortened, which could leave half of one.
         let mut body = text::decode(&body).into_owned();
         self.secrets.mask(&mut body);
