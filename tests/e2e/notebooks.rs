@@ -205,3 +205,32 @@ fn a_change_that_would_damage_a_notebook_says_what_works() {
     assert_eq!(world.read(NAME), NOTEBOOK);
     assert!(!world.path("new.ipynb").exists());
 }
+
+#[test]
+fn a_rename_that_matches_no_source_leaves_keys_outputs_and_images_alone() {
+    let world = world_with_notebook();
+    let cases = [
+        ("BOR", "sales", "in no cell's source"),
+        ("name", "label", "in no cell's source"),
+        ("outputs", "results", "in no cell's source"),
+        ("NameError", "KeyError", "in no cell's source"),
+        ("markdown", "raw", "in no cell's source"),
+        (r#""python""#, r#""julia""#, "in no cell's source"),
+        (r#""name":"#, r#""label":"#, "kernelspec needs a valid `name`"),
+        (r#""id":"#, r#""key":"#, "cannot have this `key`"),
+        (r#""execution_count": 2"#, r#""execution_count": "2""#, "valid notebook"),
+        (r#""image/png": "iV"#, r#""image/png": "xx"#, "kept or removed whole"),
+    ];
+    let rename = |(old, new, _)| {
+        let input = json!({"file_path": NAME, "old_str": old, "new_str": new, "change_all": true});
+        Turn::call("Edit", input)
+    };
+    // A run that keeps failing is stopped, so the cases go in small groups.
+    for cases in cases.chunks(5) {
+        let results = world.results("low", cases.iter().copied().map(rename));
+        for (result, (_, _, reason)) in results.iter().zip(cases) {
+            assert_has!(result, reason);
+        }
+    }
+    assert_eq!(world.read(NAME), NOTEBOOK);
+}

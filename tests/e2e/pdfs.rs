@@ -187,3 +187,35 @@ fn a_fetched_pdf_is_read_whole_whatever_its_media_type() {
     assert_eq!(results[0], "[page 1 of 1]\nResults\n");
     assert_has!(results[1], "/scan is a PDF with no text");
 }
+
+#[test]
+fn text_that_starts_with_the_header_is_text() {
+    let world = world();
+    let texts = ["%PDF-1.7 is the header we check\nsecond\n", "%PDF-1.7\nis the header\n"];
+    world.write("a.txt", texts[0]);
+    world.write("b", texts[1]);
+    let turns = [read("a.txt"), read("b"), crate::create("a.txt", "new\n")];
+    assert_eq!(world.results("low", turns)[..2], texts);
+    assert_eq!(world.read("a.txt"), "new\n");
+}
+
+#[test]
+fn tools_that_cannot_see_the_text_of_a_pdf_say_what_to_do() {
+    let world = world();
+    let file = pdf(&["[(th) (ird)] TJ"]);
+    world.write("a.pdf", &file);
+    world.write("report", &file);
+    let grep = |path| Turn::call("Grep", json!({"pattern": "third", "path": path}));
+    let edit =
+        |old| Turn::call("Edit", json!({"file_path": "a.pdf", "old_str": old, "new_str": "x"}));
+    let patch = "*** Begin Patch\n*** Update File: a.pdf\n@@\n-third\n+x\n*** End Patch";
+    let patch = Turn::call("ApplyPatch", json!({"input": patch}));
+    let results =
+        world.results("low", [grep("report"), grep("."), edit("third"), edit("(ird)"), patch]);
+    assert_has!(results[0], "report: a PDF, whose text only Read gives");
+    assert_has!(results[1], "a.pdf: a PDF");
+    for result in &results[2..] {
+        assert_has!(result, "it is a PDF, whose text cannot be edited");
+    }
+    assert_eq!(world.read("a.pdf"), file);
+}

@@ -102,14 +102,45 @@ fn a_provider_may_open_live_pages_only_where_any_url_may_be_fetched() {
 }
 
 #[test]
-fn a_budget_stops_a_script_that_keeps_searching() {
-    let world = world();
-    let script =
-        Turn::script("for (let n = 0; n < 100; n++) await tools.WebSearch({query: 'q' + n})");
-    serve(&world, script, provider_answer(Api::Messages));
-    let run = world.exec(&["--tool-mode", "both", "--set", "budget.cost=0.99", "go"], []);
-    assert_has!(run.stderr, "budget is spent");
-    assert_eq!(search_requests(&world).len(), 20);
+fn no_search_is_sent_that_a_budget_cannot_pay_for() {
+    let one_by_one = "for (let n = 0; n < 60; n++) await tools.WebSearch({query: 'q' + n})";
+    let all_at_once =
+        "await Promise.all([...Array(60).keys()].map(n => tools.WebSearch({query: 'q' + n})))";
+    for source in [one_by_one, all_at_once] {
+        // A search takes five cents and 10,000 tokens, and reserves over twice as much.
+        for limit in ["budget.cost=1", "budget.tokens=200000"] {
+            let world = world();
+            serve(&world, Turn::script(source), provider_answer(Api::Messages));
+            world.exec(&["--tool-mode", "both", "--set", limit, "go"], []);
+            let sent = search_requests(&world).len();
+            assert!((16..20).contains(&sent), "{sent} searches with {limit}: {source}");
+            assert_eq!(world.events("tool_spent").len(), sent);
+            assert_has!(world.server.last().results()[0], "not sent: the budget is spent");
+        }
+    }
+}
+
+#[test]
+fn a_search_that_is_cut_off_is_charged_an_estimate() {
+    for turn in [search("q"), Turn::script("await tools.WebSearch({query: 'q'})")] {
+        let world = world();
+        let (sender, searches) = mpsc::channel();
+        world.server.respond_with(move |request| {
+            if !is_search(request) {
+                return turn.clone();
+            }
+            sender.send(()).unwrap();
+            Turn::text("never").with_fault(Fault::Silent)
+        });
+        let running =
+            RunningProcess::start(&mut world.exec_command(&["--tool-mode", "both", "go"]));
+        searches.recv_timeout(std::time::Duration::from_mins(1)).unwrap();
+        running.interrupt();
+
+        let [spent] = world.events("tool_spent").try_into().unwrap();
+        assert_eq!(spent["usage"]["input_tokens"], 20_000);
+        assert!(spent["cost_usd"].as_f64().unwrap() > 0.09);
+    }
 }
 
 #[test]

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 use troupe_core::limits::Budget;
-use troupe_core::reservation::{BudgetAccount, RequestNeed, ReservationDecision, with_known_cost};
+use troupe_core::reservation::{
+    BudgetAccount, OutputNeed, RequestNeed, ReservationDecision, with_known_cost,
+};
 use troupe_core::rules::BudgetSnapshot;
 use troupe_core::{Spend, StopReason};
 
@@ -169,6 +171,29 @@ impl SharedBudget {
         }
         let output_tokens = need.output.max_or_default();
         Ok(BudgetGrant { reservation: Box::new(reservations), output_tokens })
+    }
+
+    /// Like `reserve`, for a tool's own request, which may spend `estimate`.
+    pub(crate) async fn reserve_for_tool(
+        self: &Arc<Self>,
+        estimate: Spend,
+    ) -> Result<Vec<BudgetReservation>, String> {
+        // The estimate includes the output, so the budgets have no output limit to decide.
+        let output = OutputNeed { most: Some(1), ..OutputNeed::default() };
+        let need = RequestNeed { fixed: estimate, output };
+        // The request is no turn, so a budget of turns alone has no say.
+        let counts_it =
+            |budget: &&Arc<Self>| budget.limits.cost.is_some() || budget.limits.tokens.is_some();
+        let budgets: Vec<_> = self.with_outer().filter(counts_it).collect();
+
+        let mut reservations = Vec::new();
+        for budget in budgets {
+            let grant = budget.reserve_here(need, 0).await.map_err(|reason| {
+                self.describe(budget).shortfall_message(reason, Some(estimate))
+            })?;
+            reservations.push(grant.reservation);
+        }
+        Ok(reservations)
     }
 
     /// Reserves room in this budget alone, which `remote_sessions` on other machines draw on too.

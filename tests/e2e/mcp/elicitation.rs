@@ -283,3 +283,33 @@ fn the_terminal_shows_a_whole_link_and_the_question_as_plain_text() {
     pty.send("Done\r").wait_for_text(r#"Got {"action":"accept"}"#);
     assert!(!pty.written().contains("\x1b]0;title"));
 }
+
+#[test]
+fn a_number_typed_in_the_terminal_is_the_value_and_not_an_option() {
+    let fields = json!({
+        "replicas": {"type": "integer", "default": 5},
+        "shards": {"type": "integer"},
+        "cores": {"type": "integer", "enum": [2, 4, 1]},
+        "tag": {"type": "string", "default": "main"},
+        "port": {"type": "integer", "default": 80},
+        "zone": {"type": "string", "enum": ["east", "west"]},
+    });
+    let question = form(fields, &["shards"]);
+    let mock = MockMcpServer::default();
+    mock.read_only_tool("book", move |_| MockToolResult::Elicit(question.clone()));
+    let world = world_with(mock.stdio());
+    world.server.respond_with(|request| match request.results().first() {
+        None => call("book"),
+        Some(_) => Turn::text("All booked"),
+    });
+    let arguments = ["-m", Api::Messages.model(), "--tool-mode", "both", "go"];
+    let mut pty = Pty::start(world.troupe(&arguments), 100, 30);
+    for (typed, number) in ["3", "1", "2", "1", "", "2"].iter().zip(1..) {
+        pty.wait_for_text(&format!("({number} of 6")).send(&format!("{typed}\r"));
+    }
+    pty.wait_for_text("Send these answers?").send("1\r").wait_for_text("All booked");
+    assert_has!(
+        world.server.last().results()[0],
+        r#"{"replicas":3,"shards":1,"cores":2,"tag":"1","port":80,"zone":"west"}"#
+    );
+}

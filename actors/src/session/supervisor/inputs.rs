@@ -198,6 +198,21 @@ fn from_signal(call: CallId, signal: CallSignal, runner: &mut EffectRunner) -> O
             }
             None
         }
+        CallSignal::Reserve(estimate, mut reply) => {
+            let budget = runner.session.run_budget.clone()?;
+            tokio::spawn(async move {
+                let decision = tokio::select! {
+                    decision = budget.reserve_for_tool(*estimate) => decision,
+                    () = reply.closed() => return,
+                };
+                let _ = reply.send(decision.map(|reservations| Box::new(reservations) as _));
+            });
+            None
+        }
+        CallSignal::Release(reservation) => {
+            drop(reservation);
+            None
+        }
     }
 }
 

@@ -61,9 +61,9 @@ impl Field {
         }
         if is_type(&self.schema, "array") {
             hints.push("separate several with commas".into());
-        } else if is_type(&self.schema, "integer") {
+        } else if self.choices.is_empty() && is_type(&self.schema, "integer") {
             hints.push("a whole number".into());
-        } else if is_type(&self.schema, "number") {
+        } else if self.choices.is_empty() && is_type(&self.schema, "number") {
             hints.push("a number".into());
         }
         match self.schema["format"].as_str() {
@@ -83,8 +83,11 @@ impl Field {
         question
     }
 
-    /// The answers to offer, with the default first.
+    /// The choices to offer, with the default first. A field whose value is typed has none.
     pub(super) fn options(&self) -> Vec<String> {
+        if self.choices.is_empty() {
+            return Vec::new();
+        }
         // An option is given back as the answer, so it must read as the same value.
         let default = self.default.as_ref().map(|value| (self.display(value), value));
         let default = default.filter(|(label, value)| self.parse(label).as_ref() == Ok(value));

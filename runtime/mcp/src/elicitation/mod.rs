@@ -22,7 +22,9 @@ const MAX_URL_BYTES: usize = 8000;
 /// A program that answers for the user may never get it right.
 const MAX_ATTEMPTS: usize = 5;
 
-// The brackets keep these apart from the answers that a field may have.
+// The brackets keep these apart from the answers that a field may have. The terminal UI gives no
+// numbers to options that are all in brackets, so that a number which is typed is the answer.
+const DEFAULT: &str = "(use the default)";
 const DECLINE: &str = "(decline)";
 const SKIP: &str = "(skip)";
 const SKIP_REST: &str = "(defaults for the rest)";
@@ -168,16 +170,19 @@ impl Dialog<'_> {
                 let may_skip_rest = rest.len() > 1
                     && rest.iter().all(|field| !field.is_required || field.default.is_some());
                 let mut options = field.options();
+                if options.is_empty() && field.default.is_some() {
+                    options.push(DEFAULT.into());
+                }
                 options.extend((!field.is_required).then(|| SKIP.into()));
                 options.extend(may_skip_rest.then(|| SKIP_REST.into()));
 
                 let read = |answer: &str| match answer.trim() {
                     SKIP_REST if may_skip_rest => Ok((field.default.clone(), true)),
                     SKIP if !field.is_required => Ok((None, false)),
-                    "" if !field.is_required || field.default.is_some() => {
+                    "" | DEFAULT if !field.is_required || field.default.is_some() => {
                         Ok((field.default.clone(), false))
                     }
-                    "" | SKIP | SKIP_REST => Err("this field is required".into()),
+                    "" | DEFAULT | SKIP | SKIP_REST => Err("this field is required".into()),
                     answer => field.parse(answer).map(|value| (Some(value), false)),
                 };
                 let question = field.question(index + 1, fields.len());

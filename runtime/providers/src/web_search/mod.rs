@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use troupe_config::{SearchService, WebSearchConfig};
-use troupe_core::{Failure, Secrets, Usage, text};
+use troupe_core::{Failure, Secrets, Spend, Usage, text};
 
 use self::service::{ServiceClient, ServiceKind};
 use crate::api::stream::root_cause;
@@ -116,6 +116,14 @@ impl WebSearcher {
             Ok(SearchBackend::Provider(model)) => Ok(&model.url),
             Ok(SearchBackend::Service(client)) => Ok(&client.url),
             Err(problem) => Err(problem),
+        }
+    }
+
+    /// A high estimate of what one attempt spends, if it goes to the model's provider.
+    pub fn estimate(&self) -> Option<Spend> {
+        match &self.backend {
+            Ok(SearchBackend::Provider(model)) => Some(model.estimate_search()),
+            _ => None,
         }
     }
 

@@ -1,16 +1,18 @@
+use std::any::Any;
 use std::time::Duration;
 
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use troupe_core::{Autonomy, Event, Failure, FailureKind, PermissionDecision, Usage, text};
+use tokio::sync::oneshot;
+use troupe_core::{Autonomy, Event, Failure, FailureKind, PermissionDecision, Spend, Usage, text};
 use troupe_permissions::PermissionRequest;
 use troupe_process::deadline::timeout;
 use troupe_process::resources::WorkKind;
 use troupe_providers::{PageAccess, SearchAnswer, SearchResult};
 
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
+use crate::toolbox::{Access, CallSignal, Context, Tool, ToolOutput, permission};
 use crate::web::expected_urls::ExpectedUrls;
 
 /// The limit of Brave and Tavily. It also bounds what one query can carry out.
@@ -50,9 +52,7 @@ impl Tool for WebSearch {
         }
 
         let (host, access) = authorize(&context).await?;
-        let searching = Box::pin(search(&query, &host, access, &context));
-        let searched = context.cancel.run_until_cancelled(searching).await;
-        let results = searched.ok_or(ToolError::Cancelled)??;
+        let results = Box::pin(search(&query, &host, access, &context)).await?;
 
         let links = Vec::from_iter(results.iter().filter_map(|page| Url::parse(&page.url).ok()));
         let store_links = move |context: &Context| {
@@ -99,7 +99,7 @@ async fn authorize(context: &Context) -> Result<(String, PageAccess), ToolError>
     Ok((host, if is_open { PageAccess::Live } else { PageAccess::IndexOnly }))
 }
 
-/// Searches, and tries again after a failure that may pass. Every attempt's cost is journalled.
+/// Searches, and tries again after a failure that may pass.
 async fn search(
     query: &str,
     host: &str,
@@ -109,35 +109,81 @@ async fn search(
     let failed = |cause: &str| ToolError::Failed(format!("The search at {host} failed: {cause}"));
     let mut pauses = RETRY_PAUSES.into_iter();
     loop {
-        let permit = context.workspace.host_env.resources.acquire(WorkKind::Connection).await;
-        let attempt = timeout(TIMEOUT, context.toolbox.web_searcher.search(query, access)).await;
-        drop(permit);
-        let failure = match attempt.map_err(|elapsed| failed(&elapsed.to_string()))? {
-            Ok(SearchAnswer { results, usage, cost_usd }) => {
-                record_spending(usage, cost_usd, context).await?;
-                return Ok(results);
-            }
-            Err(failure) => failure,
-        };
-
-        let Failure { kind, message, retry_after, usage, cost_usd, .. } = failure;
-        record_spending(usage, cost_usd, context).await?;
+        let Failure { kind, message, retry_after, .. } =
+            match attempt(query, access, context).await? {
+                Attempt::Answered(answer) => return Ok(answer.results),
+                Attempt::Failed(failure) => *failure,
+                Attempt::TimedOut(cause) => return Err(failed(&cause)),
+                Attempt::Cancelled => return Err(ToolError::Cancelled),
+            };
         let may_pass = matches!(kind, FailureKind::Passing | FailureKind::Throttled);
         match pauses.next().map(|pause| retry_after.unwrap_or(pause)) {
-            Some(pause) if may_pass && pause <= MAX_RETRY_PAUSE => tokio::time::sleep(pause).await,
+            Some(pause) if may_pass && pause <= MAX_RETRY_PAUSE => {
+                unless_cancelled(tokio::time::sleep(pause), context).await?;
+            }
             _ => return Err(failed(&message)),
         }
     }
 }
 
-async fn record_spending(
-    usage: Usage,
-    cost_usd: Option<f64>,
-    context: &Context,
-) -> Result<(), ToolError> {
-    if usage == Usage::default() {
-        return Ok(());
+/// How a search that was sent has ended.
+enum Attempt {
+    Answered(SearchAnswer),
+    Failed(Box<Failure>),
+    TimedOut(String),
+    Cancelled,
+}
+
+/// Sends one search if the budgets can pay for it, and journals what it cost.
+async fn attempt(query: &str, access: PageAccess, context: &Context) -> Result<Attempt, ToolError> {
+    let searcher = &context.toolbox.web_searcher;
+    let estimate = searcher.estimate();
+    let reservation = match estimate {
+        Some(estimate) => Some(reserve(estimate, context).await?),
+        None => None,
+    };
+    let resources = &context.workspace.host_env.resources;
+    let permit = unless_cancelled(resources.acquire(WorkKind::Connection), context).await?;
+    context.check_cancelled()?;
+
+    let sending = timeout(TIMEOUT, searcher.search(query, access));
+    let attempt = match context.cancel.run_until_cancelled(sending).await {
+        Some(Ok(Ok(answer))) => Attempt::Answered(answer),
+        Some(Ok(Err(failure))) => Attempt::Failed(failure.into()),
+        Some(Err(elapsed)) => Attempt::TimedOut(elapsed.to_string()),
+        None => Attempt::Cancelled,
+    };
+    drop(permit);
+
+    let Spend { usage, cost_usd, .. } = match &attempt {
+        Attempt::Answered(answer) if answer.usage != Usage::default() => {
+            Spend::new(0, answer.usage, answer.cost_usd)
+        }
+        Attempt::Failed(failure) => Spend::new(0, failure.usage, failure.cost_usd),
+        // The provider also bills a search that is cut off, or whose usage it does not report.
+        _ => estimate.unwrap_or_default(),
+    };
+    if usage != Usage::default() {
+        let recorded = context.record(Event::ToolSpent { call: context.call, usage, cost_usd });
+        recorded.await.or(Err(ToolError::Cancelled))?;
     }
-    let recorded = context.record(Event::ToolSpent { call: context.call, usage, cost_usd });
-    recorded.await.or(Err(ToolError::Cancelled))
+    if let Some(reservation) = reservation {
+        (context.signal)(CallSignal::Release(reservation));
+    }
+    Ok(attempt)
+}
+
+/// Waits until every budget has room for `estimate`.
+async fn reserve(estimate: Spend, context: &Context) -> Result<Box<dyn Any + Send>, ToolError> {
+    let (sender, receiver) = oneshot::channel();
+    (context.signal)(CallSignal::Reserve(estimate.into(), sender));
+    let decision = unless_cancelled(receiver, context).await?.or(Err(ToolError::Cancelled))?;
+    decision.map_err(|refusal| ToolError::Failed(format!("The search was not sent: {refusal}.")))
+}
+
+async fn unless_cancelled<T>(
+    waiting: impl Future<Output = T>,
+    context: &Context,
+) -> Result<T, ToolError> {
+    context.cancel.run_until_cancelled(waiting).await.ok_or(ToolError::Cancelled)
 }

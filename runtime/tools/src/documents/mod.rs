@@ -7,7 +7,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use crate::editing::is_utf16;
+use crate::editing::{Mismatch, Replaced, is_utf16};
 
 /// How much of a file's start tells its kind.
 pub(crate) const SAMPLE_BYTES: usize = 8192;
@@ -26,11 +26,38 @@ pub(crate) fn looks_binary(bytes: &[u8]) -> bool {
 
 /// Why `new` must not be written to `path` in place of `old`, if that would destroy a document.
 pub(crate) fn overwrite_problem(path: &Path, old: &[u8], new: &str) -> Option<&'static str> {
-    if pdf::is_pdf(old, false) && !pdf::is_pdf(new.as_bytes(), true) {
+    if pdf::is_pdf(old, pdf::has_pdf_name(path)) && !pdf::is_pdf(new.as_bytes(), true) {
         return Some("it is a PDF, and text in its place would destroy it.");
     }
     notebook::would_be_damaged(path, old, new).then_some(
         "a notebook must be valid JSON with `cells` and `nbformat`. Change its cells with Edit, or \
          copy it with a command.",
     )
+}
+
+/// Replaces `old` in a text file or a notebook.
+pub(crate) fn replace(
+    path: &Path,
+    content: &[u8],
+    old: &str,
+    new: &str,
+    all: bool,
+) -> Result<Replaced, Mismatch> {
+    if pdf::is_pdf(content, pdf::has_pdf_name(path)) {
+        return Err(Mismatch::Pdf);
+    }
+    notebook::replace(path, content, old, new, all)
+}
+
+/// Patches a text file or a notebook with `apply`. A patch may only move a PDF.
+pub(crate) fn patch(
+    path: &Path,
+    content: &[u8],
+    apply: impl FnMut(&[u8]) -> Result<Vec<u8>, Mismatch>,
+) -> Result<Vec<u8>, Mismatch> {
+    let patched = notebook::patch(path, content, apply);
+    if pdf::is_pdf(content, pdf::has_pdf_name(path)) && patched.as_deref() != Ok(content) {
+        return Err(Mismatch::Pdf);
+    }
+    patched
 }

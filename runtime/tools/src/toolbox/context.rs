@@ -1,5 +1,6 @@
 //! What a running call can use, and what it can ask of its supervisor.
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -7,7 +8,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Autonomy, CallId, Event, HookRun, JobId, Question, TerminalReport};
+use troupe_core::{Autonomy, CallId, Event, HookRun, JobId, Question, Spend, TerminalReport};
 use troupe_process::resources::WorkKind;
 
 use super::Toolbox;
@@ -37,6 +38,11 @@ pub enum CallSignal {
     Pause,
     /// Ask the user this question, and reply with the answer, if there is one.
     Ask(Box<Question>, oneshot::Sender<Option<String>>),
+    /// Reserve this much in every budget. Reply with what holds the room until it is dropped, or
+    /// with why a budget cannot pay.
+    Reserve(Box<Spend>, oneshot::Sender<Result<Box<dyn Any + Send>, String>>),
+    /// Drop this reservation, after the spending that was recorded before it has been charged.
+    Release(Box<dyn Any + Send>),
 }
 
 /// A request for the user's approval of a call.

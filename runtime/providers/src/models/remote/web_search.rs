@@ -3,20 +3,32 @@
 use bytes::Bytes;
 use reqwest::Method;
 use serde_json::Value;
-use troupe_core::Failure;
 use troupe_core::model::Api;
+use troupe_core::{Failure, Spend, Usage};
 
 use super::RemoteModel;
-use crate::api::web_search::{SearchResponse, decode, encode};
+use crate::api::web_search::{MAX_OUTPUT_TOKENS, SearchResponse, decode, encode};
 use crate::web_search::{PageAccess, SearchAnswer, read_body};
 
 /// What Anthropic and OpenAI both charge for one search, besides its tokens.
 const SEARCH_FEE_USD: f64 = 0.01;
+/// A high estimate of the pages that one search adds to the input. No request can limit them.
+const ESTIMATED_INPUT_TOKENS: u64 = 20_000;
 
 impl RemoteModel {
     /// Whether the model's API has a tool for searching the web.
     pub(crate) fn can_search(&self) -> bool {
         matches!(self.api, Api::Messages | Api::Responses) && !self.uses_event_stream
+    }
+
+    /// A high estimate of what one search spends.
+    pub(crate) fn estimate_search(&self) -> Spend {
+        let usage = Usage {
+            input_tokens: ESTIMATED_INPUT_TOKENS,
+            output_tokens: MAX_OUTPUT_TOKENS,
+            ..Usage::default()
+        };
+        Spend::new(0, usage, self.cost(usage).map(|for_tokens| for_tokens + SEARCH_FEE_USD))
     }
 
     pub(crate) async fn search(
@@ -37,7 +49,12 @@ impl RemoteModel {
         });
         let mut response = sent.await?.map_err(|failed| Failure::from(failed.error))?;
 
-        let body = serde_json::from_slice(&read_body(&mut response).await?).unwrap_or_default();
+        // The provider has accepted the search, and bills it even if its answer is lost.
+        let body = read_body(&mut response).await.map_err(|error| {
+            let estimate = self.estimate_search();
+            Failure::from(error).with_usage(estimate.usage, estimate.cost_usd)
+        })?;
+        let body = serde_json::from_slice(&body).unwrap_or_default();
         let SearchResponse { results, usage, billed_searches, cost_usd } = decode(self.api, &body);
         let fees = SEARCH_FEE_USD * billed_searches as f64;
         let cost_usd = cost_usd.or(self.cost(usage).map(|for_tokens| for_tokens + fees));

@@ -1,19 +1,30 @@
 //! Applies an edit to a notebook. The text to change may have been copied from the cells' sources,
 //! from the whole listing, or from the JSON, and it is looked for in that order.
+//! A plain word is looked for only in the sources, since it may also be a key or part of an image.
 
 use std::path::Path;
 
 use bstr::ByteSlice;
-use serde::de::IgnoredAny;
 
 use super::listing::{self, Listing};
-use super::{Notebook, write_back};
+use super::{Notebook, json_checks, write_back};
 use crate::editing::{self, Mismatch, Replaced, split_bom};
 
 /// Stands for a line that is no source, so that an edit cannot match it and lines keep their numbers.
 const HIDDEN_LINE: &str = "\0\n";
-const WOULD_BE_INVALID: &str = "it would no longer be a valid notebook. Edit a cell's source as \
-    Read shows it, without JSON's quotes and escapes.";
+/// Text with one of these was copied from JSON: a key's end, an escaped quote, or a line's end.
+const JSON_SYNTAX: [&str; 5] = ["\":", "\\\"", "\\n\"", "\",\n", "\"\n"];
+/// Text with one of these was copied from more of the listing than its sources.
+const LISTING_SYNTAX: [&str; 3] = ["[cell", "[output]", "\n| "];
+const ONLY_OUTSIDE_SOURCES: &str = "the text to replace is in no cell's source. Outputs can only be \
+    kept or removed whole. To change metadata, give its JSON with the key, as in `\"name\": \"x\"`.";
+
+/// Where the text to change may have been copied from, besides the cells' sources.
+#[derive(Clone, Copy)]
+struct Origins {
+    listing: bool,
+    json: bool,
+}
 
 /// Like [`editing::replace`], but understands a notebook's listing.
 pub(crate) fn replace(
@@ -29,11 +40,15 @@ pub(crate) fn replace(
     // Only JSON ends a line of source this way, although `old` may match the source as well.
     if new.contains("\\n\",\n")
         && let Ok(replaced) = replace_in(content)
-        && is_still_valid(path, content, &replaced.content)
+        && json_checks::check_edit(path, &notebook, &replaced.content).is_ok()
     {
         return Ok(replaced);
     }
-    edit_notebook(path, content, &notebook, replace_in, |replaced| &mut replaced.content)
+    let origins = Origins {
+        listing: old.starts_with("| ") || LISTING_SYNTAX.iter().any(|mark| old.contains(mark)),
+        json: JSON_SYNTAX.iter().any(|mark| old.contains(mark)),
+    };
+    edit_notebook(path, content, &notebook, origins, replace_in, |replaced| &mut replaced.content)
 }
 
 /// Applies a patch with `apply`, to a notebook or to any other file.
@@ -42,8 +57,12 @@ pub(crate) fn patch(
     content: &[u8],
     mut apply: impl FnMut(&[u8]) -> Result<Vec<u8>, Mismatch>,
 ) -> Result<Vec<u8>, Mismatch> {
+    // A patch matches whole lines, which show by themselves where they come from.
+    let origins = Origins { listing: true, json: true };
     match Notebook::from_file(path, content) {
-        Some(notebook) => edit_notebook(path, content, &notebook, apply, |patched| patched),
+        Some(notebook) => {
+            edit_notebook(path, content, &notebook, origins, apply, |patched| patched)
+        }
         None => apply(content),
     }
 }
@@ -53,6 +72,7 @@ fn edit_notebook<T>(
     path: &Path,
     content: &[u8],
     notebook: &Notebook<'_>,
+    origins: Origins,
     mut edit: impl FnMut(&[u8]) -> Result<T, Mismatch>,
     text_of: fn(&mut T) -> &mut Vec<u8>,
 ) -> Result<T, Mismatch> {
@@ -77,17 +97,25 @@ fn edit_notebook<T>(
         Err(mismatch) => return Err(mismatch),
     }
 
-    let in_listing = match edit(listing.text().as_bytes()).and_then(to_json) {
-        Ok(edited) => return Ok(edited),
-        Err(mismatch) => mismatch,
+    let in_listing = match edit(listing.text().as_bytes()) {
+        Err(mismatch) if origins.listing || is_not_found(&mismatch) => mismatch,
+        Ok(edited) if origins.listing => match to_json(edited) {
+            Ok(edited) => return Ok(edited),
+            Err(mismatch) => mismatch,
+        },
+        _ => Mismatch::Notebook(ONLY_OUTSIDE_SOURCES.into()),
     };
     match edit(content) {
-        Ok(mut edited) => {
-            let is_valid = is_still_valid(path, content, text_of(&mut edited));
-            is_valid.then_some(edited).ok_or_else(|| Mismatch::Notebook(WOULD_BE_INVALID.into()))
+        Err(in_json) if is_not_found(&in_json) => Err(in_listing),
+        _ if !origins.json && is_not_found(&in_listing) => {
+            Err(Mismatch::Notebook(ONLY_OUTSIDE_SOURCES.into()))
         }
-        Err(in_json) if is_not_found(&in_listing) && !is_not_found(&in_json) => Err(in_json),
-        Err(_) => Err(in_listing),
+        Ok(mut edited) if origins.json => {
+            let checked = json_checks::check_edit(path, notebook, text_of(&mut edited));
+            checked.map(|()| edited).map_err(|damage| Mismatch::Notebook(damage.to_string()))
+        }
+        Err(in_json) if is_not_found(&in_listing) => Err(in_json),
+        _ => Err(in_listing),
     }
 }
 
@@ -129,10 +157,4 @@ fn is_not_found(mismatch: &Mismatch) -> bool {
         Mismatch::Hunk(_, inner) => is_not_found(inner),
         other => matches!(other, Mismatch::Missing(_) | Mismatch::Anchor(_)),
     }
-}
-
-/// Whether `new` is a notebook, and is strict JSON if `old` was.
-fn is_still_valid(path: &Path, old: &[u8], new: &[u8]) -> bool {
-    let is_strict = |json| serde_json::from_slice::<IgnoredAny>(split_bom(json).1).is_ok();
-    Notebook::from_file(path, new).is_some() && (is_strict(new) || !is_strict(old))
 }

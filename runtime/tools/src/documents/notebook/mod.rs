@@ -5,9 +5,11 @@
 //! | `listing` | Writes the listing, and parses an edited one |
 //! | `outputs` | A cell's outputs as short text |
 //! | `edit` | Decides whether an edit is meant for the listing or for the JSON |
+//! | `json_checks` | Finds the damage that an edit of the JSON would do |
 //! | `write_back` | Changes only those bytes of the JSON that the edited listing requires |
 
 mod edit;
+mod json_checks;
 mod listing;
 mod outputs;
 mod write_back;
@@ -19,7 +21,7 @@ use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use serde::de::IgnoredAny;
 
-pub(crate) use self::edit::{patch, replace};
+pub(super) use self::edit::{patch, replace};
 use crate::editing::split_bom;
 
 /// How many objects in one printed text are tried, so that other JSON costs little.

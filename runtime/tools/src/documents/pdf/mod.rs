@@ -7,6 +7,7 @@ mod layout;
 mod reader_process;
 
 use std::io;
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use troupe_process::resources::{Resources, WorkKind, retry};
 
 pub use self::reader_process::serve_if_pdf_reader;
 use self::reader_process::{MAX_MEMORY_BYTES, READER_NAME, Unreadable};
+use super::{SAMPLE_BYTES, looks_binary};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -42,11 +44,28 @@ pub(crate) enum PdfError {
     Process(#[from] io::Error),
 }
 
-/// Whether `bytes` start like a PDF. Unless its name or media type says so, the header must come
-/// first, because source code may mention it.
+/// Whether `bytes` start like a PDF. Text may mention the header, so unless a name or a media type
+/// says that this is a PDF, the header must come first, and an object or binary data must follow.
 pub(crate) fn is_pdf(bytes: &[u8], is_labelled_pdf: bool) -> bool {
-    let start = &bytes[..bytes.len().min(MAX_HEADER_OFFSET)];
-    start.starts_with(HEADER) || (is_labelled_pdf && start.contains_str(HEADER))
+    if is_labelled_pdf {
+        return bytes[..bytes.len().min(MAX_HEADER_OFFSET)].contains_str(HEADER);
+    }
+    bytes.starts_with(HEADER) && (starts_with_object(bytes) || looks_binary(bytes))
+}
+
+pub(crate) fn has_pdf_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pdf"))
+}
+
+/// Whether the first thing after the comments, of which the header is one, is like `1 0 obj`.
+fn starts_with_object(bytes: &[u8]) -> bool {
+    let lines = bytes[..bytes.len().min(SAMPLE_BYTES)].split(|byte| b"\r\n".contains(byte));
+    let code = lines.filter(|line| !line.trim_ascii_start().starts_with(b"%"));
+    let mut words = code.flat_map(ByteSlice::fields);
+    let is_number = |word: &[u8]| word.iter().all(u8::is_ascii_digit);
+    words.next().is_some_and(is_number)
+        && words.next().is_some_and(is_number)
+        && words.next().is_some_and(|word| word.starts_with(b"obj"))
 }
 
 /// The text of the PDF `bytes`, with a line before each page. `is_enough` sees each line, and can
