@@ -151,3 +151,17 @@ fn an_identity_is_used_only_once_azure_is_chosen() {
     world.configure("providers.azure.deployments.prod = 'gpt-6.2-sol'");
     assert_has!(doctor(&world, &env), "accepts the Entra token from the managed identity");
 }
+
+#[test]
+fn an_error_that_echoes_the_request_does_not_show_the_secret() {
+    let (world, service) = (world(), TokenService::start(3600));
+    let env = application(&service, ("AZURE_CLIENT_SECRET", "DUMMYVALUE~a+b&c\"d"));
+    let echo = "Expired: DUMMYVALUE~a+b&c\"d, DUMMYVALUE%7Ea%2Bb%26c%22d, \
+                scope=x&client_secret=DUMMYVALUE~a%2bb&last=1";
+    for _ in 0..2 {
+        service.fail_next(401, json!({"error": "invalid_client", "error_description": echo}));
+    }
+    let failed = run(&world, GPT, &env, []).expect(1);
+    assert_has!(failed.stdout, "Expired: [key], [key], scope=x&client_secret=[key]&last=1");
+    assert!(!(failed.stderr + &stored(&world)).contains("DUMMYVALUE"));
+}

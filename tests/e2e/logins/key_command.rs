@@ -100,6 +100,12 @@ fn a_command_that_gives_no_key_is_explained_without_its_output() {
         ("while echo SECRET; do :; done", "more than 64 KiB"),
         ("echo SECRET; echo SECRET is locked >&2; exit 3", "status: 3): [hidden] is locked"),
         ("echo token=SECRET-0123456789 is stale >&2; exit 1", "[hidden] is stale"),
+        ("echo see https://vault.example/login. >&2; exit 1", "see https://vault.example/login."),
+        (
+            "echo 'https://me:SECRET@vault.example/v1/SECRET-0123456789?t=SECRET' >&2; exit 1",
+            "https://vault.example/v1/[hidden]?[hidden]",
+        ),
+        ("echo set VAULT_ADDRESS in /etc/vault/env >&2; exit 1", "VAULT_ADDRESS in /etc/vault/env"),
         ("no-vault", "not found"),
     ] {
         set_command(&world, "anthropic", script);

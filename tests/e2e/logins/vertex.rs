@@ -220,3 +220,20 @@ fn missing_or_broken_credentials_are_named() {
         assert!(shown.contains(cause) && !shown.contains("SECRET"), "{shown}");
     }
 }
+
+#[test]
+fn a_key_in_place_of_its_path_is_not_quoted() {
+    let world = world();
+    let key = json!({"type": "service_account", "private_key": "DUMMYKEY"}).to_string();
+    for value in [key, "DUMMYKEY".repeat(5), "DUMMYKEY/".repeat(50)] {
+        for project in ["", "mine"] {
+            let env =
+                [("GOOGLE_APPLICATION_CREDENTIALS", &*value), ("GOOGLE_CLOUD_PROJECT", project)];
+            let failed = run(&world, CLAUDE, &env, []);
+            let shown = failed.stdout + &failed.stderr + &doctor(&world, &env);
+            assert_has!(shown, "GOOGLE_APPLICATION_CREDENTIALS must be the path of a file");
+            assert!(!shown.contains("DUMMYKEY"), "{shown}");
+        }
+    }
+    assert!(!stored(&world).contains("DUMMYKEY"));
+}

@@ -33,6 +33,10 @@ fn resource_server() -> MockMcpServer {
     mock
 }
 
+fn blob(mime_type: &str, bytes: &[u8]) -> Value {
+    json!({"mimeType": mime_type, "blob": BASE64_STANDARD.encode(bytes)})
+}
+
 fn read(uri: &str) -> MockToolResult {
     let mut png = Cursor::new(Vec::new());
     image::RgbImage::new(8, 8).write_to(&mut png, image::ImageFormat::Png).unwrap();
@@ -41,6 +45,10 @@ fn read(uri: &str) -> MockToolResult {
             json!({"mimeType": "image/png", "blob": BASE64_STANDARD.encode(png.get_ref())})
         }
         "doc://zip" => json!({"mimeType": "application/zip", "blob": "AAAA"}),
+        "doc://csv" => blob("text/csv; charset=ISO-8859-1", b"caf\xe9,1"),
+        "doc://json" => blob("application/json", "[\"é\"]".as_bytes()),
+        "doc://utf16" => blob("text/plain", b"\xff\xfeh\0i\0"),
+        "doc://mislabelled" => blob("text/plain", b"\0\x01\x02"),
         "doc://long" => json!({"text": "é".repeat(1000) + "the end"}),
         "doc://absent" => return MockToolResult::Error(-32002, "Resource not found".into()),
         _ => json!({"text": format!("the text of {uri}")}),
@@ -149,4 +157,15 @@ fn the_list_command_shows_resources_and_survives_a_list_that_fails() {
 
     mock.method("resources/list", |_| MockToolResult::Error(-32603, "no database".into()));
     assert_has!(list(&world, 0)[0]["dropped"][0], "its resources", "no database");
+}
+
+#[test]
+fn a_blob_that_holds_text_is_shown_as_text() {
+    let world = world_with(resource_server().http());
+    let uris = ["doc://csv", "doc://json", "doc://utf16", "doc://mislabelled"];
+    let calls = uris.map(|uri| Turn::call("mcp__s__read_resource", json!({"uri": uri})));
+    assert_eq!(
+        world.results("low", calls),
+        ["café,1", r#"["é"]"#, "hi", "[doc://mislabelled: 3 bytes of text/plain, not shown]"]
+    );
 }

@@ -57,7 +57,7 @@ fn split_index(text: &str) -> Option<(usize, &str)> {
 
 /// Splits `arguments` as a shell would, except that `#12` is not a comment. If a quote is left
 /// open, as by an apostrophe, splits at whitespace.
-pub fn split_words(arguments: &str) -> Vec<String> {
+fn split_words(arguments: &str) -> Vec<String> {
     let words = shlex::split(&arguments.replace('#', "\0"))
         .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
     words.iter().map(|word| word.replace('\0', "#")).collect()

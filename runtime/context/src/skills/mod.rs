@@ -10,7 +10,6 @@ use troupe_core::{Note, NoteKind, ToolSpec, text};
 use troupe_journal::disk;
 
 use self::arguments::Placeholders;
-pub use self::arguments::split_words;
 use crate::folders::folders_down_to;
 use crate::markdown::front_matter::{self, Field, LineError};
 use crate::{HomeFolders, ProjectFiles, ToolCatalog, markdown};

@@ -2,6 +2,7 @@
 //! replaced by a description.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use encoding_rs::{Encoding, UTF_8};
 use rmcp::model::{ClientRequest, ContentBlock, ResourceContents, Role, ServerResult};
 use troupe_tools::server::McpCallResult;
 
@@ -30,6 +31,7 @@ pub(crate) fn convert(
         (ClientRequest::ReadResourceRequest(_), ServerResult::ReadResourceResult(result)) => {
             let has_parts = result.contents.len() > 1;
             for part in result.contents {
+                let part = blob_as_text(part);
                 if has_parts && let ResourceContents::TextResourceContents { uri, .. } = &part {
                     contents.push(Content::Text(format!("[{uri}]")));
                 }
@@ -76,7 +78,7 @@ fn convert_block(block: ContentBlock) -> Content {
         ContentBlock::Image(image) => decode_binary(&image.data, &image.mime_type, "An image"),
         ContentBlock::Audio(audio) => decode_binary(&audio.data, &audio.mime_type, "Audio"),
         ContentBlock::ResourceLink(link) => Content::Link(format!("[{}]({})", link.name, link.uri)),
-        ContentBlock::Resource(embedded) => convert_resource(embedded.resource),
+        ContentBlock::Resource(embedded) => convert_resource(blob_as_text(embedded.resource)),
         _ => Content::Text("[Content of an unknown kind]".into()),
     }
 }
@@ -89,6 +91,31 @@ fn convert_resource(resource: ResourceContents) -> Content {
         }
         _ => Content::Text("[A resource of an unknown kind]".into()),
     }
+}
+
+/// Turns a blob that holds text into a text resource.
+fn blob_as_text(resource: ResourceContents) -> ResourceContents {
+    if let ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } = &resource
+        && let Ok(bytes) = BASE64_STANDARD.decode(blob)
+        && let Some(text) = decode_text(&bytes, mime_type.as_deref().unwrap_or_default())
+    {
+        return ResourceContents::text(text, uri);
+    }
+    resource
+}
+
+/// The bytes decide, because text has countless types, and servers call any bytes `text/plain`.
+fn decode_text(bytes: &[u8], mime_type: &str) -> Option<String> {
+    let mime_type = mime_type.to_ascii_lowercase();
+    let charset = mime_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
+    let encoding = charset.and_then(|name| Encoding::for_label(name.trim_matches('"').as_bytes()));
+    let (text, _, has_errors) = encoding.unwrap_or(UTF_8).decode(bytes);
+
+    let is_binary = |character: char| character < ' ' && !"\t\n\r\x0c\x1b".contains(character);
+    let is_text = !text.contains(is_binary)
+        && (!has_errors || mime_type.starts_with("text/"))
+        && !mime_type.starts_with("application/pdf");
+    is_text.then(|| text.into_owned())
 }
 
 fn decode_binary(base64: &str, mime_type: &str, label: &str) -> Content {

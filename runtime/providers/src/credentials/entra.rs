@@ -8,7 +8,9 @@ use futures_util::future::BoxFuture;
 
 use super::token::Token;
 use super::token_service::ServiceRequest;
-use super::{Credential, CredentialSource, FetchError, SourceContext, program, read_file};
+use super::{
+    Credential, CredentialSource, FetchError, SourceContext, program, read_file, require_path_in,
+};
 use crate::env::Env;
 
 const DEFAULT_AUTHORITY: &str = "login.microsoftonline.com";
@@ -156,6 +158,7 @@ impl EntraTokens {
                 self.application_request(&[("client_secret", secret)])?
             }
             Identity::Workload => {
+                require_path_in("AZURE_FEDERATED_TOKEN_FILE", env)?;
                 // The file is rotated, so it is read for each token.
                 let path = env.path("AZURE_FEDERATED_TOKEN_FILE").unwrap_or_default();
                 let assertion = read_file(&path)?;

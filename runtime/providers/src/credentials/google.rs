@@ -14,9 +14,12 @@ use serde_json::{Value, json};
 
 use super::token::Token;
 use super::token_service::ServiceRequest;
-use super::{Credential, CredentialSource, FetchError, SourceContext, program, read_file};
+use super::{
+    Credential, CredentialSource, FetchError, SourceContext, program, read_file, require_path_in,
+};
 use crate::env::{Env, Setting};
 
+const FILE_VARIABLE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
@@ -53,6 +56,7 @@ impl GoogleTokens {
     /// The file is looked for each time, so a new login mends a run that is waiting.
     async fn fetch_credential(&self) -> Result<Credential, FetchError> {
         let env = &self.context.env;
+        require_path_in(FILE_VARIABLE, env)?;
         let mut credential = match credentials_path(env) {
             Some(path) => self.fetch_with_file(&path).await.map_err(|error| {
                 error.with_context(&format!("cannot get a Google token with {}", path.display()))
@@ -134,7 +138,7 @@ impl GoogleTokens {
             return Err(FetchError::new(format!("its type, {kind}, needs `gcloud` on PATH")));
         };
         gcloud.args(["auth", "application-default", "print-access-token"]);
-        gcloud.env("GOOGLE_APPLICATION_CREDENTIALS", path);
+        gcloud.env(FILE_VARIABLE, path);
 
         let output = program::run_tool(&self.context, gcloud).await;
         let token = output.and_then(|output| Token::from_output(&output));
@@ -175,12 +179,12 @@ impl GoogleTokens {
 /// The credentials file, if the user names one or gcloud has left one.
 pub(crate) fn credentials_path(env: &Env) -> Option<PathBuf> {
     let from_gcloud = || Some(gcloud_folder(env)?.join("application_default_credentials.json"));
-    env.path("GOOGLE_APPLICATION_CREDENTIALS")
-        .or_else(|| from_gcloud().filter(|path| path.exists()))
+    env.path(FILE_VARIABLE).or_else(|| from_gcloud().filter(|path| path.exists()))
 }
 
 /// Checks that the credentials file, if there is one, can be read.
 pub(crate) fn check_credentials_file(env: &Env) -> Result<(), FetchError> {
+    require_path_in(FILE_VARIABLE, env)?;
     credentials_path(env).map_or(Ok(()), |path| read_json(&path).map(drop))
 }
 

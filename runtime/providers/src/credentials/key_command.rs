@@ -6,6 +6,7 @@ use std::process::Output;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use troupe_core::text;
+use url::Url;
 
 use super::token::Token;
 use super::{Credential, CredentialSource, FetchError, Secret, SourceContext, program};
@@ -15,6 +16,7 @@ use crate::env::Setting;
 const MIN_HIDDEN_WORD_LENGTH: usize = 12;
 /// The longest word of plain letters that is still shown, such as "unauthenticated".
 const MAX_PLAIN_WORD_LENGTH: usize = 15;
+const HIDDEN: &str = "[hidden]";
 
 pub(crate) struct KeyCommand {
     /// Messages give only the setting's name, since the command may hold a secret.
@@ -62,11 +64,37 @@ impl KeyCommand {
         self.context.secrets.mask(&mut stderr);
 
         let words = stderr.split_whitespace().map(|word| {
-            let is_hidden = may_be_key(word) || printed.iter().any(|part| word.contains(part));
-            if is_hidden { "[hidden]" } else { word }
+            let was_printed = printed.iter().any(|part| word.contains(part));
+            if was_printed { HIDDEN.into() } else { word_without_keys(word) }
         });
         Vec::from_iter(words).join(" ")
     }
+}
+
+/// Links, paths and the names of variables are long, but say how to mend the failure.
+fn word_without_keys(word: &str) -> String {
+    let bare = word.trim_matches(|character| "\"'`()<>[],.:;".contains(character));
+    if let Some(link) = link_without_keys(bare) {
+        return word.replacen(bare, &link, 1);
+    }
+    let is_plain_name =
+        |name: &str| !may_be_key(name) && !name.chars().skip(1).any(char::is_uppercase);
+    let is_path = bare.starts_with(['/', '~']) && bare.split(['/', '.']).all(is_plain_name);
+    let is_variable =
+        bare.contains('_') && bare.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    if is_path || is_variable || !may_be_key(word) { word.into() } else { HIDDEN.into() }
+}
+
+/// The link without its user, password, query, fragment, and any part of its path that may be a key.
+fn link_without_keys(word: &str) -> Option<String> {
+    let url = Url::parse(word).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    let segments = url.path_segments()?.map(|part| if may_be_key(part) { HIDDEN } else { part });
+    let path = Vec::from_iter(segments).join("/");
+    let mut link = format!("{}/{path}", url.origin().ascii_serialization());
+    if url.query().or(url.fragment()).is_some() {
+        link += &format!("?{HIDDEN}");
+    }
+    Some(link)
 }
 
 fn may_be_key(word: &str) -> bool {

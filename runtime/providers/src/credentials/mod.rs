@@ -118,6 +118,24 @@ impl FetchError {
     }
 }
 
+/// Fails if `variable`, which should name a file, seems to hold a credential itself. Other errors
+/// quote the path, and would give the credential away.
+fn require_path_in(variable: &str, env: &Env) -> Result<(), FetchError> {
+    const MAX_NAME_BYTES: usize = 255;
+    const MIN_TOKEN_BYTES: usize = 32;
+
+    let value = env.var(variable).unwrap_or_default();
+    let is_document = value.contains(['{', '\n']) || value.len() > MAX_NAME_BYTES;
+    let is_token =
+        value.len() >= MIN_TOKEN_BYTES && !value.contains('/') && !value.ends_with(".json");
+    if (is_document || is_token) && !env.path(variable).is_some_and(|path| path.exists()) {
+        return Err(FetchError::new(format!(
+            "{variable} must be the path of a file, but seems to hold the file's content"
+        )));
+    }
+    Ok(())
+}
+
 /// Reads a small text file. A pipe is refused, since reading it could block for ever.
 fn read_file(path: &Path) -> Result<String, FetchError> {
     let read = || {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request, Url};
 use serde_json::Value;
-use troupe_core::text;
+use troupe_core::{Secrets, text};
 use troupe_process::deadline;
 use url::{Host, form_urlencoded};
 
@@ -17,10 +17,14 @@ const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// Most machines have no metadata server, and nothing answers at its address.
 const METADATA_TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_DETAIL_CHARS: usize = 300;
+const SECRET_FIELDS: [&str; 4] =
+    ["client_secret", "client_assertion", "assertion", "refresh_token"];
 
 pub(super) struct ServiceRequest {
     request: Request,
     time_limit: Duration,
+    /// The secrets in the request's form, plain and encoded, which an error may echo.
+    secrets: Secrets,
 }
 
 impl ServiceRequest {
@@ -36,7 +40,13 @@ impl ServiceRequest {
         let content_type = HeaderValue::from_static("application/x-www-form-urlencoded");
         request.headers_mut().insert(CONTENT_TYPE, content_type);
         *request.body_mut() = Some(body.into());
-        Ok(Self { request, time_limit: TIME_LIMIT })
+
+        let secrets = Secrets::default();
+        for (_, value) in form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name)) {
+            let encoded = String::from_iter(form_urlencoded::byte_serialize(value.as_bytes()));
+            secrets.add_keys([*value, &encoded]);
+        }
+        Ok(Self { request, time_limit: TIME_LIMIT, secrets })
     }
 
     /// A request to the machine's own metadata server.
@@ -45,7 +55,8 @@ impl ServiceRequest {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        Ok(Self { request: Request::new(Method::GET, url), time_limit: METADATA_TIME_LIMIT })
+        let request = Request::new(Method::GET, url);
+        Ok(Self { request, time_limit: METADATA_TIME_LIMIT, secrets: Secrets::default() })
     }
 
     pub(super) fn with_header(
@@ -74,15 +85,15 @@ impl ServiceRequest {
     pub(super) async fn fetch_text(self, context: &SourceContext) -> Result<String, FetchError> {
         let origin = self.origin();
         let sent = deadline::timeout(self.time_limit, send(context, self.request)).await;
-        let (status, mut body) = sent
+        let (status, body) = sent
             .unwrap_or_else(|timed_out| Err(transient(timed_out.to_string())))
             .map_err(|error| error.with_context(&format!("cannot reach {origin}")))?;
         if (200..300).contains(&status) {
             return Ok(body);
         }
 
-        context.secrets.mask(&mut body);
-        let message = format!("{origin} answered HTTP {status}{}", describe_error(&body));
+        let details = describe_error(&body, [&self.secrets, &context.secrets]);
+        let message = format!("{origin} answered HTTP {status}{details}");
         // Azure's metadata server answers 410 while it is being updated.
         Err(FetchError { message, is_transient: matches!(status, 408 | 410 | 429 | 500..) })
     }
@@ -110,12 +121,35 @@ async fn send(context: &SourceContext, request: Request) -> Result<(u16, String)
 }
 
 /// Quotes only the fields that explain an error, since the rest of a body might hold a token.
-fn describe_error(body: &str) -> String {
+fn describe_error(body: &str, secrets: [&Secrets; 2]) -> String {
     let body: Value = serde_json::from_str(body).unwrap_or_default();
     let fields =
         [&body["error"], &body["error_description"], &body["error"]["message"], &body["message"]];
-    let details = fields.into_iter().filter_map(Value::as_str);
-    details.map(|detail| format!(": {}", text::first_line(detail, MAX_DETAIL_CHARS))).collect()
+    let mut details = String::new();
+    for detail in fields.into_iter().filter_map(Value::as_str) {
+        // This comes after parsing, since JSON may escape a part of a secret.
+        let mut detail = detail.to_owned();
+        for secrets in secrets {
+            secrets.mask(&mut detail);
+        }
+        details += &format!(": {}", text::first_line(&mask_form_fields(&detail), MAX_DETAIL_CHARS));
+    }
+    details
+}
+
+/// Masks the secret fields of an echoed form, however their values were encoded or cut short.
+fn mask_form_fields(detail: &str) -> String {
+    let ends_field = |character: char| character == '&' || character.is_whitespace();
+    let fields = detail.split_inclusive(ends_field).map(|field| {
+        let value_starts = SECRET_FIELDS.iter().filter_map(|name| {
+            let label = format!("{name}=");
+            Some(field.find(&label)? + label.len())
+        });
+        let Some(start) = value_starts.min() else { return field.to_owned() };
+        let separator = &field[field.trim_end_matches(ends_field).len()..];
+        format!("{}{}{separator}", &field[..start], Secrets::MASK)
+    });
+    fields.collect()
 }
 
 fn transient(message: String) -> FetchError {

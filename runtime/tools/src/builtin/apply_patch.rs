@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::documents::notebook;
+use crate::documents;
 use crate::editing::{LooseMatches, Transaction};
 use crate::error::ToolError;
 use crate::patch::{self, FilePatch, Operation};
@@ -101,7 +101,7 @@ fn stage(
         }
         Operation::Delete => None,
         _ => {
-            let patched = notebook::patch(from, old, |text| patch.apply(text, &mut loose_matches));
+            let patched = documents::patch(from, old, |text| patch.apply(text, &mut loose_matches));
             Some(patched.map_err(|mismatch| file.mismatch_error(&mismatch))?)
         }
     };

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::text;
 
-use crate::documents::notebook::replace;
+use crate::documents::replace;
 use crate::editing::Transaction;
 use crate::error::ToolError;
 use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};

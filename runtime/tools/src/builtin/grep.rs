@@ -2,6 +2,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use troupe_core::{Secrets, text};
 use troupe_process::resources::{WorkKind, retry_blocking};
 
+use crate::documents::{SAMPLE_BYTES, pdf};
 use crate::error::ToolError;
 use crate::lock;
 use crate::search::walk::skipped::{self, SkipReason};
@@ -247,6 +249,16 @@ impl Search {
         let searched = searcher.search_reader(matcher, reader, &mut sink);
         lock(&self.top_matches).add(sink.path, sink.file_matches);
         searched?;
+
+        // Only likely files are sampled, so that a search of many files reads each once.
+        let has_pdf_name = pdf::has_pdf_name(file.path);
+        if sink.skipped != Some(SkipReason::BinaryThatMatches) && (has_pdf_name || file.is_named) {
+            let mut sample = [0; SAMPLE_BYTES];
+            let length = opened.read_at(&mut sample, 0)?;
+            if pdf::is_pdf(&sample[..length], has_pdf_name) {
+                return Err(SkipReason::Pdf);
+            }
+        }
         sink.skipped.map_or(Ok(()), Err)
     }
 }

@@ -95,8 +95,7 @@ enum OpenedFile {
 fn read(input: &Input, context: &Context) -> Result<OpenedFile, ToolError> {
     let name = &input.file_path;
     let path = context.workspace.resolve(name)?;
-    let is_named_pdf =
-        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pdf"));
+    let is_named_pdf = pdf::has_pdf_name(&path);
     if regular_file(&path, name)?.len() > MAX_FILE_BYTES as u64 {
         let file = File::open(&path).map_err(ToolError::at(name))?;
         let mut file = BufReader::with_capacity(SAMPLE_BYTES, file);

@@ -35,6 +35,11 @@ pub(crate) enum Mismatch {
     TooLarge,
     #[error("{0}")]
     Notebook(String),
+    #[error(
+        "it is a PDF, whose text cannot be edited. Change what it was made from and make it \
+         again, or use a PDF library in a command."
+    )]
+    Pdf,
     #[error("hunk {0}: {1}")]
     Hunk(usize, Box<Mismatch>),
 }

@@ -4,6 +4,7 @@ mod caller;
 pub(crate) mod content;
 mod listings;
 mod process;
+mod prompt_arguments;
 mod prompts;
 mod request;
 pub mod server;

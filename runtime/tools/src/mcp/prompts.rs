@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::{Map, Value};
-use troupe_context::skills::split_words;
 use troupe_core::{PermissionDecision, text};
 use troupe_process::deadline::timeout;
 
 use super::listings::{McpPrompt, PromptArgument, list_prompts};
+use super::prompt_arguments;
 use super::server::{MAX_IMAGES, McpCaller, McpRequest, PREFIX, Server, ServerToolKind};
 use crate::error::ToolError;
 use crate::images::PreparedImage;
@@ -84,36 +84,9 @@ impl McpPrompt {
         Some(format!("the prompt {} needs the {noun} {missing}", self.name))
     }
 
-    /// Reads what the user typed. A word `NAME=VALUE` sets that argument, and the other words fill
-    /// the other arguments in order. The last of these takes all the words that are left.
     fn parse_arguments(&self, typed: &str) -> Map<String, Value> {
-        let mut given = Map::new();
-        let mut words = Vec::new();
-        for word in split_words(typed) {
-            match word.split_once('=') {
-                Some((name, value)) if self.arguments.iter().any(|known| known.name == name) => {
-                    given.insert(name.into(), value.into());
-                }
-                _ => words.push(word),
-            }
-        }
-
-        // Free text for a lone argument keeps its quotes, backslashes and line breaks.
-        let is_quoted = words.len() == 1 && typed.starts_with(['"', '\'']);
-        if self.arguments.len() == 1 && given.is_empty() && !words.is_empty() && !is_quoted {
-            words = vec![typed.into()];
-        }
-
-        let unset = self.arguments.iter().filter(|argument| !given.contains_key(&argument.name));
-        let unset = Vec::from_iter(unset);
-        if !unset.is_empty() && words.len() > unset.len() {
-            let rest = words.split_off(unset.len() - 1).join(" ");
-            words.push(rest);
-        }
-        for (argument, word) in unset.into_iter().zip(words) {
-            given.insert(argument.name.clone(), word.into());
-        }
-        given
+        let names = self.arguments.iter().map(|argument| argument.name.as_str());
+        prompt_arguments::parse(typed, names.collect())
     }
 }
 

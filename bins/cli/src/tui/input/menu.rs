@@ -43,6 +43,8 @@ pub(crate) struct Menu<A> {
     hint: &'static str,
     items: Vec<MenuItem<A>>,
     typing: TypingMode<A>,
+    /// Whether the items have numbers, by which they can be chosen.
+    has_numbers: bool,
     editor: Editor,
     /// An index among the items that pass the filter.
     selected: usize,
@@ -55,11 +57,23 @@ impl<A: Clone> Menu<A> {
         typing: TypingMode<A>,
     ) -> Self {
         let hint = "enter chooses · esc goes back";
-        Self { title: title.into(), hint, items, typing, editor: Editor::default(), selected: 0 }
+        Self {
+            title: title.into(),
+            hint,
+            items,
+            typing,
+            has_numbers: true,
+            editor: Editor::default(),
+            selected: 0,
+        }
     }
 
     pub(crate) fn with_hint(self, hint: &'static str) -> Self {
         Self { hint, ..self }
+    }
+
+    pub(crate) fn with_numbers(self, has_numbers: bool) -> Self {
+        Self { has_numbers, ..self }
     }
 
     /// Returns an action if `key` makes a choice.
@@ -137,7 +151,7 @@ impl<A: Clone> Menu<A> {
     }
 
     fn action_by_number(&self, number: &str) -> Option<A> {
-        let index = number.parse::<usize>().ok()?.checked_sub(1)?;
+        let index = number.parse::<usize>().ok().filter(|_| self.has_numbers)?.checked_sub(1)?;
         Some(self.items.get(index)?.action.clone())
     }
 
@@ -170,16 +184,17 @@ impl<A: Clone> Menu<A> {
             let number = (index + 1).to_string();
             let is_selected = match text.trim() {
                 "" => index == self.selected,
-                text => text == number,
+                text => self.has_numbers && text == number,
             };
             let (marker, style) = if is_selected { ('❯', ACCENT) } else { (' ', PLAIN) };
             let remark = styled_span(FAINT, format!(" {}", item.remark));
             let line = Row::from_iter([styled_span(style, &item.label), remark]);
-            rows.extend(wrap_with_prefix(
-                styled_span(style, format!("{marker} {number}. ")),
-                &line,
-                width,
-            ));
+            let prefix = if self.has_numbers {
+                format!("{marker} {number}. ")
+            } else {
+                format!("{marker} ")
+            };
+            rows.extend(wrap_with_prefix(styled_span(style, prefix), &line, width));
         }
         rows
     }

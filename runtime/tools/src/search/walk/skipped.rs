@@ -21,6 +21,7 @@ pub(crate) enum SkipReason {
     /// The path is ignored, and git failed to say whether it is tracked anyway.
     IgnoredOrTracked,
     LargeBinary,
+    Pdf,
     BrokenLink,
     SpecialFile,
     /// A folder whose own name matches the patterns.
@@ -118,6 +119,7 @@ impl fmt::Display for SkipReason {
                  `include_ignored`"
             }
             Self::LargeBinary => "large and binary; give it as `path` to search it",
+            Self::Pdf => "a PDF, whose text only Read gives; a Script can filter its lines",
             Self::BrokenLink => "a broken link",
             Self::SpecialFile => "not a regular file",
             Self::Folder => "a folder, and patterns match files; add `/**`",

@@ -54,6 +54,7 @@ impl Dialog {
         let typing = TypingMode::FreeText { placeholder, into_action: Box::new(answer) };
 
         let menu = Menu::new(format!("{asker} asks: {}", question.text), items.collect(), typing);
+        let menu = menu.with_numbers(!may_be_answered_with_number(question));
         Self {
             seq: Some(seq),
             menu: menu.with_hint("enter answers · esc interrupts"),
@@ -97,6 +98,14 @@ impl Dialog {
             _ => None,
         }
     }
+}
+
+/// Whether a typed number must be taken as the answer: an option is itself a number, or all are in
+/// brackets, like `(skip)`, and so only ways to give no answer.
+fn may_be_answered_with_number(question: &Question) -> bool {
+    let options = || question.options.iter().map(|option| option.trim());
+    options().any(|option| option.parse::<f64>().is_ok_and(f64::is_finite))
+        || options().all(|option| option.starts_with('(') && option.ends_with(')'))
 }
 
 fn approval_title(approval: &Approval) -> String {
