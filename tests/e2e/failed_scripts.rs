@@ -118,3 +118,29 @@ fn a_refusal_says_what_is_allowed_under_the_level_and_the_rules() {
     assert!(!results[2].contains("the rest") && !results[2].contains("build"), "{}", results[2]);
     assert_has!(results[3], "Allowed: changing files in the project (/");
 }
+
+#[test]
+fn a_failure_does_not_repeat_what_was_printed_in_any_form() {
+    let world = world();
+    world.write("page", "the \"first\" line\nthe second line\n");
+    let result = world.script(
+        "const start = (options) => tools.Execute({command: 'cat page', ...options})
+         const run = async () => tools.Jobs({action: 'wait', id: (await start({background: true})).job})
+         text(await run())
+         text((await run()).output)
+         text((await start({terminal: true})).output)
+         text((await tools.Execute({command: 'cat page; expr 40 + 2 >&2'})).stdout)
+         throw Error('x')",
+    );
+    assert_eq!(result.matches("the second line").count(), 4, "{result}");
+    assert_has!(result, "[printed above]\n[stderr]\n42\n");
+
+    let result = world.script("text({page: await tools.Read({file_path: 'page'})}); throw 1");
+    assert_eq!(result.matches("the second line").count(), 1, "{result}");
+
+    let result = world.script(
+        "const {job: id} = await tools.Execute({command: 'cat page', background: true})
+         text((await tools.Jobs({action: 'wait', id})).status); throw 1",
+    );
+    assert_eq!(result.matches("the second line").count(), 1, "{result}");
+}

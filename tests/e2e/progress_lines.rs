@@ -52,3 +52,15 @@ fn a_terminal_names_a_command_while_it_runs() {
     terminal.wait_for_text("Done ·");
     assert_eq!(terminal.text().matches("Execute until").count(), 1);
 }
+
+#[test]
+fn a_caught_failure_is_shown_after_many_changes_and_other_failures() {
+    let source = "for (let n = 0; n < 40; n++) {
+            await tools.Create({file_path: `f${n}`, content: ''})
+            await tools.Read({file_path: `gone${n}`}).catch(() => {})
+        }
+        await tools.Edit({file_path: 'nope', old_str: 'a', new_str: 'b'}).catch(() => {})";
+    let world = world();
+    let run = world.exec(&FLAGS, [Turn::script(source), done()]).expect(0);
+    assert_has!(run.stderr, "├ Edit nope → ", "├ Read gone23 → ", "├ … 16 more failed calls");
+}

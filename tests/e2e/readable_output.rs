@@ -119,6 +119,36 @@ fn the_cut_in_a_scripts_output_names_the_missing_lines_without_the_calls_between
 }
 
 #[test]
+fn a_jobs_output_that_a_script_prints_is_cut_once() {
+    let wait = "text('Result:', await tools.Jobs({action: 'wait', id: 'j1'}))";
+    let start = "await tools.Execute({command: 'seq 11000', background: true})";
+    let on_terminal = "const first = await tools.Execute({command: 'seq 11000', terminal: true})
+        text(first.output + (await tools.Jobs({action: 'wait', id: 'j1'})).output)";
+    let script_job = "// background\nfor (let n = 1; n <= 11000; n++) text(n)";
+    for turns in [
+        vec![Turn::script(&format!("{start}; {wait}"))],
+        vec![Turn::script(on_terminal)],
+        vec![Turn::script(script_job).and_call("Script", json!({"script": wait}))],
+    ] {
+        let world = world();
+        let result = world.results("medium", turns).pop().unwrap();
+        assert_cut_is_exact(&world, &result, &numbers(1, 11000));
+    }
+}
+
+#[test]
+fn a_cut_that_removes_an_earlier_cut_says_how_to_read_both() {
+    let world = world();
+    let result = world.script(
+        "const {job: id} = await tools.Execute({command: 'seq 11000', background: true})
+         const filler = 'filler\\n'.repeat(2000)
+         text(filler + (await tools.Jobs({action: 'wait', id})).output + filler)",
+    );
+    let (_, earlier_cut) = result.split_once("That part itself has ").unwrap();
+    assert_has!(read_cut_part(&world, earlier_cut), &numbers(4000, 8000));
+}
+
+#[test]
 fn a_cut_within_one_line_names_the_missing_characters() {
     let world = world();
     world.configure("limits.output_chars = 1000");

@@ -44,7 +44,9 @@ fn a_huge_line_is_capped_and_shown_around_the_match() {
 
     let found = world.call("Grep", json!({"pattern": "needle"}));
     assert_has!(found, "bundle.js\n1:[…", "語needlex", " bytes…]");
-    assert!(read.chars().count() < 2100 && found.chars().count() < 600);
+    let (excerpt, advice) = found.trim_end().rsplit_once('\n').unwrap();
+    assert_has!(advice, "Long lines are cut");
+    assert!(read.chars().count() < 2100 && excerpt.chars().count() < 600);
 }
 
 #[test]

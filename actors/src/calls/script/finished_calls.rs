@@ -12,6 +12,7 @@ const MAX_RESULT_CHARS: usize = 2000;
 const MAX_CALLS: usize = 30;
 /// A long result counts as printed if this much of each of its ends was.
 const END_CHARS: usize = 200;
+const PRINTED_MARK: &str = "[printed above]";
 
 #[derive(Default)]
 pub(super) struct FinishedCalls {
@@ -64,18 +65,34 @@ impl FinishedCall {
     }
 
     fn is_in(&self, shown: &str) -> bool {
-        let has_sample = |sample: &String| match self.short_result {
-            Some(_) => contains_whole_words(shown, sample),
-            None => shown.contains(sample),
-        };
         let mut samples = self.samples.iter().filter(|sample| !sample.is_empty()).peekable();
-        samples.peek().is_some() && samples.all(has_sample)
+        samples.peek().is_some() && samples.all(|sample| self.has_sample_in(shown, sample))
+    }
+
+    /// The sample may have been printed as it is, or inside JSON.
+    fn has_sample_in(&self, shown: &str, sample: &str) -> bool {
+        let json = serde_json::Value::from(sample).to_string();
+        [sample, &json[1..json.len() - 1]].into_iter().any(|form| match self.short_result {
+            Some(_) => contains_whole_words(shown, form),
+            None => shown.contains(form),
+        })
+    }
+
+    /// The result if it is short, without any part that was printed, such as one of two streams.
+    fn unprinted_result(&self, shown: &str) -> Option<String> {
+        let mut result = self.short_result.clone()?;
+        for sample in &self.samples {
+            if sample.len() > PRINTED_MARK.len() && self.has_sample_in(shown, sample) {
+                result = result.replacen(sample, PRINTED_MARK, 1);
+            }
+        }
+        Some(result)
     }
 
     /// The call with its result if that fits in `room`, and otherwise with its place in the log.
-    fn describe(&self, room: &mut usize) -> String {
+    fn describe(&self, shown: &str, room: &mut usize) -> String {
         let Self { number, label, line_count, .. } = self;
-        match (&self.short_result, self.log_line) {
+        match (self.unprinted_result(shown), self.log_line) {
             (Some(result), _) if result.chars().count() <= *room => {
                 *room -= result.chars().count();
                 format!("=== call {number}: {label}\n{result}")
@@ -106,7 +123,7 @@ impl FinishedCalls {
         let mut room = MAX_CHARS;
         let unseen = self.calls.iter().filter(|call| !call.is_in(shown));
         let mut entries =
-            Vec::from_iter(unseen.map(|call| (call.number, call.describe(&mut room))));
+            Vec::from_iter(unseen.map(|call| (call.number, call.describe(shown, &mut room))));
         if entries.is_empty() {
             return String::new();
         }

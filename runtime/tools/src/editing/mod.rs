@@ -24,6 +24,7 @@ use std::path::Path;
 
 pub use diff::diff_of_plan;
 pub(crate) use fold::{Strictness, fold};
+pub(crate) use indent::LevelWidth;
 pub(crate) use loose_match::LooseMatches;
 pub(crate) use mismatch::{Mismatch, check_encoding, is_utf16};
 pub(crate) use recovery::finish_plan;

@@ -6,8 +6,8 @@ use bstr::ByteSlice;
 
 use super::fold::{indent_of, is_blank};
 use super::{
-    LooseMatches, MAX_FILE_BYTES, Mismatch, Strictness, check_encoding, ending_near, fold, rewrite,
-    split_bom, strip_ending,
+    LevelWidth, LooseMatches, MAX_FILE_BYTES, Mismatch, Strictness, check_encoding, ending_near,
+    fold, rewrite, split_bom, strip_ending,
 };
 
 pub(crate) struct Replaced {
@@ -55,6 +55,7 @@ pub(crate) fn replace(
     let mut output = bom.to_vec();
     let mut copied = 0;
     let adds_lines = new.contains('\n');
+    let file_level = LevelWidth::of_file(&text);
     let mut loose_matches = LooseMatches::default();
     let mut line = 1;
     let mut counted = 0;
@@ -68,7 +69,7 @@ pub(crate) fn replace(
         });
         let starts_line = place.start == 0 || text[place.start - 1] == b'\n';
         let ending = if adds_lines { ending_near(&text, place.start) } else { b"" };
-        let rewritten = rewrite(&text[place.clone()], old, new, ending, starts_line);
+        let rewritten = rewrite(&text[place.clone()], old, new, ending, starts_line, file_level);
         output.extend(&text[copied..place.start]);
         output.extend(rewritten.ok_or_else(|| Mismatch::missing(body, old))?);
         copied = place.end;
@@ -227,6 +228,24 @@ mod tests {
             "say(\"it's two\")",
             "say(“it’s two”) – ‘x’\n",
         );
+    }
+
+    #[test]
+    fn a_new_level_is_as_wide_as_the_files_levels() {
+        let file = "def f():\n    if x:\n        a\n";
+        let nested = "def f():\n    if x:\n        if y:\n            a\n";
+        check(file, "if x:\n  a", "if x:\n  if y:\n    a", nested);
+        check(file, "if x:\n    a", "if x:\n    if y:\n      a", nested);
+        check(file, "if x:\n    a", "if x:\n    if y:\n        a", nested);
+        check(file, "  a\n", "  if y:\n    a\n", nested);
+        check(file, "if x:\n  a", "if x:\n  a\nb", &format!("{file}    b\n"));
+        let [tabs, nested_tabs] = [file, nested].map(|text| text.replace("    ", "\t"));
+        check(&tabs, "if x:\n  a", "if x:\n  if y:\n    a", &nested_tabs);
+        let [narrow, nested_narrow] = [file, nested].map(|text| text.replace("    ", "  "));
+        check(&narrow, "if x:\n\ta", "if x:\n\tif y:\n\t\ta", &nested_narrow);
+
+        let aligned = "def f():\n    if x:\n        call(a,\n             b)\n";
+        check(file, "if x:\n    a", "if x:\n    call(a,\n         b)", aligned);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
 use super::fold::{ascii_equivalent, indent_of, is_blank};
-use super::indent::IndentMap;
+use super::indent::{IndentMap, LevelWidth};
 
 /// With more lines than this on both sides, a diff could be slow, so lines are paired by position.
 const MAX_DIFF_LINES: usize = 10_000;
@@ -24,6 +24,7 @@ pub(crate) fn rewrite(
     new: &str,
     ending: &[u8],
     starts_line: bool,
+    file_level: Option<LevelWidth>,
 ) -> Option<Vec<u8>> {
     let old = split(old.as_bytes());
     let new = split(new.as_bytes());
@@ -32,7 +33,12 @@ pub(crate) fn rewrite(
 
     let whole_lines = old.iter().zip(&file).skip(usize::from(!starts_line));
     let samples = whole_lines.filter(|(old, _)| !old.body.trim().is_empty());
-    let indents = IndentMap::learn(samples.map(|(old, file)| (old.indent(), file.indent())))?;
+    let mut indents = IndentMap::learn(samples.map(|(old, file)| (old.indent(), file.indent())))?;
+    if let Some(file_level) = file_level {
+        let whole_lines = new.iter().skip(usize::from(!starts_line));
+        let with_text = whole_lines.filter(|line| !line.body.trim().is_empty());
+        indents.learn_level(file_level, with_text.map(|line| line.indent()));
+    }
 
     let mut output = Vec::new();
     for (index, counterpart) in align(&old, &new).into_iter().enumerate() {

@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 use super::Hunk;
 use super::locate::FileLines;
 use crate::editing::{
-    LooseMatches, Mismatch, Strictness, check_encoding, ending_near, rewrite, split_bom,
-    strip_ending,
+    LevelWidth, LooseMatches, Mismatch, Strictness, check_encoding, ending_near, rewrite,
+    split_bom, strip_ending,
 };
 
 /// The lines that one hunk changes, without its context, and what they become.
@@ -35,13 +35,15 @@ pub(super) fn apply_hunks(
         text.extend(ending_near(body, body.len()));
     }
     let file = FileLines::new(&text);
+    let file_level = LevelWidth::of_file(&text);
     let in_hunk = |index: usize, mismatch| Mismatch::Hunk(index + 1, Box::new(mismatch));
 
     let mut edits = Vec::new();
     let mut previous_end = 0;
     for (index, hunk) in hunks.iter().enumerate() {
-        let edit = plan_edit(&file, hunk, previous_end, hunks.len() == 1, loose_matches)
-            .map_err(|mismatch| in_hunk(index, mismatch))?;
+        let edit =
+            plan_edit(&file, file_level, hunk, previous_end, hunks.len() == 1, loose_matches)
+                .map_err(|mismatch| in_hunk(index, mismatch))?;
         previous_end = edit.lines.end;
         edits.push((index, edit));
     }
@@ -68,6 +70,7 @@ pub(super) fn apply_hunks(
 
 fn plan_edit(
     file: &FileLines<'_>,
+    file_level: Option<LevelWidth>,
     hunk: &Hunk<'_>,
     previous_end: usize,
     is_only_hunk: bool,
@@ -87,7 +90,7 @@ fn plan_edit(
     if *old != interpretations[0].0 {
         loose_matches.add_missing_marks(start + 1);
     }
-    let rewritten = rewrite(original, old, new, file.ending_at(start), true)
+    let rewritten = rewrite(original, old, new, file.ending_at(start), true, file_level)
         .ok_or_else(|| file.missing(old))?;
 
     // Neighbouring hunks may share their context, so unchanged lines are trimmed off both ends.

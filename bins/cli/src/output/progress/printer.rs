@@ -20,6 +20,7 @@ const PROMPT_LINES: usize = 10;
 const SOURCE_LINES: usize = 12;
 const OUTPUT_LINES: usize = 6;
 const NESTED_CALL_LINES: usize = 8;
+const FAILURE_LINES_PER_TOOL: usize = 24;
 /// How many times as many lines `Detail::Full` shows.
 const FULL_DETAIL_FACTOR: usize = 5;
 
@@ -33,11 +34,20 @@ pub(crate) enum Detail {
 }
 
 /// The more important a line about a Script's call, the longer such lines keep being shown. The
-/// value multiplies the Script's allowance of lines. Commands are always shown, and use none of it.
+/// value multiplies the Script's allowance of lines. Commands and failures use none of it.
 #[derive(Clone, Copy)]
 enum Importance {
     Routine = 1,
-    ChangeOrError = 3,
+    Change = 3,
+}
+
+/// What has been shown of one Script's calls.
+#[derive(Default)]
+struct ShownCalls {
+    line_count: usize,
+    /// Each tool has its own allowance for failures, so that failed reads hide no failed edit.
+    failures_by_tool: HashMap<String, usize>,
+    hidden_failures: usize,
 }
 
 /// A command that a Script waits for.
@@ -51,8 +61,8 @@ struct RunningCommand {
 pub(crate) struct ProgressPrinter {
     detail: Detail,
     view: SessionView,
-    /// For each Script that the model waits for, how many of its calls have been shown.
-    nested_calls_shown: HashMap<CallId, usize>,
+    /// For each Script that the model waits for, which of its calls have been shown.
+    nested_calls_shown: HashMap<CallId, ShownCalls>,
     running_commands: BTreeMap<CallId, RunningCommand>,
     /// The calls whose sub-agents' turns are shown.
     followed_tasks: HashSet<CallId>,
@@ -183,7 +193,7 @@ impl ProgressPrinter {
         if call.parent.is_none()
             && let Some(source) = call.script_source()
         {
-            self.nested_calls_shown.insert(call.id, 0);
+            self.nested_calls_shown.insert(call.id, ShownCalls::default());
             return line(STRONG, "● Script") + &self.quote(FAINT, "  │ ", source, SOURCE_LINES);
         }
 
@@ -248,24 +258,33 @@ impl ProgressPrinter {
             if call.tool == "Execute" {
                 return self.render_nested_command(call, style, summary);
             }
-            let is_important = output.changed || output.is_error;
-            let importance =
-                if is_important { Importance::ChangeOrError } else { Importance::Routine };
-            if !self.take_room(script, importance) {
+            let has_room = if style == BAD {
+                self.take_room_for_failure(script, &call.tool)
+            } else if output.changed {
+                self.take_room(script, Importance::Change)
+            } else {
+                self.take_room(script, Importance::Routine)
+            };
+            if !has_room {
                 return String::new();
             }
             return line(style, format!("  ├ {label} → {summary}"));
         }
 
-        let is_shown_script = self.nested_calls_shown.remove(&call.id).is_some();
+        let shown_calls = self.nested_calls_shown.remove(&call.id);
         let is_shown_command = call.tool == "Execute" && !call.input.is_null();
-        if !is_shown_script && !is_shown_command {
+        if shown_calls.is_none() && !is_shown_command {
             return line(style, format!("● {label} → {summary}"));
         }
 
+        let mut lines = String::new();
+        if let Some(ShownCalls { hidden_failures: hidden @ 1.., .. }) = shown_calls {
+            lines += &line(BAD, format!("  ├ … {}", text::count(hidden, "more failed call")));
+        }
+        lines += &line(style, format!("  └ {summary}"));
         // The output's last line is the status, which the summary repeats.
         let printed = output.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
-        line(style, format!("  └ {summary}")) + &self.quote(FAINT, "    ", printed, OUTPUT_LINES)
+        lines + &self.quote(FAINT, "    ", printed, OUTPUT_LINES)
     }
 
     fn render_notice(&self, notice: &Notice) -> String {
@@ -301,12 +320,23 @@ impl ProgressPrinter {
     fn take_room(&mut self, script: CallId, importance: Importance) -> bool {
         let allowance = self.scale(NESTED_CALL_LINES) * importance as usize;
         match self.nested_calls_shown.get_mut(&script) {
-            Some(shown) if *shown < allowance => {
-                *shown += 1;
+            Some(shown) if shown.line_count < allowance => {
+                shown.line_count += 1;
                 true
             }
             _ => false,
         }
+    }
+
+    /// Whether another failed call of `tool` by `script` may be shown. It is counted either way.
+    fn take_room_for_failure(&mut self, script: CallId, tool: &str) -> bool {
+        let allowance = self.scale(FAILURE_LINES_PER_TOOL);
+        let Some(shown) = self.nested_calls_shown.get_mut(&script) else { return false };
+        let failures = shown.failures_by_tool.entry(tool.into()).or_default();
+        *failures += 1;
+        let has_room = *failures <= allowance;
+        shown.hidden_failures += usize::from(!has_room);
+        has_room
     }
 
     fn scale(&self, brief_lines: usize) -> usize {

@@ -1,5 +1,6 @@
 //! Captures output of any length: the head and tail in memory, and all of it in a bounded file.
 
+mod cuts;
 mod log_file;
 mod redraws;
 
@@ -9,9 +10,13 @@ use std::sync::{Arc, Mutex};
 
 use troupe_core::text::{self, ClipBuffer};
 
-use self::log_file::{LogFile, MAX_LOG_BYTES, count_lines};
+use self::cuts::{EarlierCuts, describe_cut};
+use self::log_file::LogFile;
 use self::redraws::RedrawFilter;
 use crate::lock;
+
+/// The least room that a job's cut leaves, for its marker and for the job's status.
+const MIN_ROOM_CHARS: usize = 500;
 
 /// A bounded buffer of output, in which a redrawn line keeps its last frame. Clones share the
 /// buffer.
@@ -24,6 +29,10 @@ pub struct OutputCapture {
 
 struct CaptureState {
     clip: ClipBuffer,
+    /// A shorter copy of `clip`, which is taken in its place if a job's output has to be cut.
+    job_clip: Option<ClipBuffer>,
+    is_job: bool,
+    earlier_cuts: EarlierCuts,
     max_chars: usize,
     path: PathBuf,
     redraws: Redraws,
@@ -31,6 +40,8 @@ struct CaptureState {
     log: Option<LogFile>,
     /// The output exactly as it is taken, but uncut. Short output needs no such file.
     uncut: Option<LogFile>,
+    /// The end of what has been taken while the call is a job.
+    taken_from_job: String,
     /// How many lines of `uncut` were taken before what `clip` holds.
     lines_taken: usize,
     /// How many bytes have been pushed.
@@ -52,7 +63,9 @@ enum Redraws {
 impl OutputCapture {
     /// Keeps up to `max_chars` characters in memory, and starts the file `log` once there are more.
     pub fn new(max_chars: usize, log: PathBuf) -> Self {
-        let state = CaptureState::new(max_chars, log, Redraws::Dropped(Box::default()));
+        let mut state = CaptureState::new(max_chars, log, Redraws::Dropped(Box::default()));
+        let room = (max_chars / 4).max(MIN_ROOM_CHARS).min(max_chars / 2);
+        state.job_clip = Some(ClipBuffer::new(max_chars - room));
         Self { state: Arc::new(Mutex::new(state)), byte_count: Arc::default() }
     }
 
@@ -80,6 +93,11 @@ impl OutputCapture {
     /// Leaves redrawn lines as they are pushed. Call this before the first push.
     pub fn keep_redraws(&self) {
         lock(&self.state).redraws = Redraws::Kept;
+    }
+
+    /// Makes cuts leave room, so that a Script can print a job's output without a second cut.
+    pub fn mark_as_job(&self) {
+        lock(&self.state).is_job = true;
     }
 
     /// Keeps every other method from touching the disk, for an owner that must not block. The owner
@@ -163,7 +181,17 @@ impl OutputCapture {
     /// Like [`Self::take`], and also returns how many bytes have been taken in total.
     pub fn take_with_offset(&self) -> (String, u64) {
         let mut state = lock(&self.state);
-        (state.take(), state.pushed.max(state.already_seen))
+        let taken = state.take();
+        if state.is_job {
+            let all_taken = format!("{}{taken}", state.taken_from_job);
+            state.taken_from_job = text::tail(&all_taken, state.max_chars).into();
+        }
+        (taken, state.pushed.max(state.already_seen))
+    }
+
+    /// The end of what readers of the job have taken so far.
+    pub fn taken_from_job(&self) -> String {
+        lock(&self.state).taken_from_job.clone()
     }
 }
 
@@ -171,11 +199,15 @@ impl CaptureState {
     fn new(max_chars: usize, path: PathBuf, redraws: Redraws) -> Self {
         Self {
             clip: ClipBuffer::new(max_chars),
+            job_clip: None,
+            is_job: false,
+            earlier_cuts: EarlierCuts::default(),
             max_chars,
             path,
             redraws,
             log: None,
             uncut: None,
+            taken_from_job: String::new(),
             lines_taken: 0,
             pushed: 0,
             already_seen: 0,
@@ -194,6 +226,7 @@ impl CaptureState {
     fn add_unseen(&mut self, bytes: &[u8]) {
         if matches!(self.redraws, Redraws::KeptWhileTheyFit) && self.overflows_with(bytes) {
             let earlier = std::mem::replace(&mut self.clip, ClipBuffer::new(self.max_chars));
+            self.earlier_cuts = EarlierCuts::default();
             self.redraws = Redraws::Dropped(Box::default());
             self.add_unseen(earlier.head_bytes());
         }
@@ -219,6 +252,10 @@ impl CaptureState {
             uncut.add(bytes);
         }
         self.clip.push(bytes);
+        if let Some(job_clip) = &mut self.job_clip {
+            job_clip.push(bytes);
+        }
+        self.earlier_cuts.scan(bytes);
     }
 
     /// Accepts the lines that could still be redrawn as they are.
@@ -253,43 +290,23 @@ impl CaptureState {
     fn take(&mut self) -> String {
         self.release_held_lines();
         self.write_unless_deferred();
-        let Some(uncut) = self.uncut.as_ref().filter(|uncut| !uncut.has_failed()) else {
-            return self.clip.take("");
+        let uncut = self.uncut.as_ref().filter(|uncut| !uncut.has_failed());
+        let line_count = uncut.map_or(0, LogFile::line_count);
+        let lines_before = std::mem::replace(&mut self.lines_taken, line_count);
+        let earlier_cuts = std::mem::take(&mut self.earlier_cuts);
+        let describe = |start: &str, end: &str| {
+            let how = uncut.map(|uncut| describe_cut(uncut, lines_before, start, end));
+            how.unwrap_or_default() + &earlier_cuts.describe_between(start, end)
         };
-        let lines_before = std::mem::replace(&mut self.lines_taken, uncut.line_count());
-        self.clip.take_with(|start, end| describe_cut(uncut, lines_before, start, end))
-    }
-}
 
-/// Says how to read what lies between `start` and `end`. In `file`, `start` comes after
-/// `lines_before` lines, and `end` is last.
-fn describe_cut(file: &LogFile, lines_before: usize, start: &str, end: &str) -> String {
-    let path = file.path().display();
-    let first = lines_before + count_lines(start.as_bytes()) + 1;
-    if file.is_full() {
-        let mebibytes = MAX_LOG_BYTES >> 20;
-        let how = if first <= file.line_count() {
-            format!(" (Read it from offset {first})")
-        } else {
-            String::new()
-        };
-        return format!("; the first {mebibytes} MiB are in {path}{how}");
+        let mut is_cut = false;
+        let text = self.clip.take_with(|start, end| {
+            is_cut = true;
+            describe(start, end)
+        });
+        let job_text = self.job_clip.as_mut().map(|clip| clip.take_with(describe));
+        job_text.filter(|_| is_cut && self.is_job).unwrap_or(text)
     }
-
-    let last = file.line_count() - count_lines(end.as_bytes()) + 1;
-    if last > first {
-        let limit = last - first + 1;
-        return format!("; all of it is in {path} (Read it with offset {first}, limit {limit})");
-    }
-
-    // A direct Read shows only the start of a long line. JavaScript counts in UTF-16.
-    let length = |part: Option<&str>| part.unwrap_or_default().encode_utf16().count();
-    let before = length(start.rsplit('\n').next());
-    let after = length(end.split_inclusive('\n').next());
-    format!(
-        "; all of it is in {path} (Grep it, or in a Script Read it with offset {first}, limit 1 \
-         and .slice({before}, -{after}))"
-    )
 }
 
 #[cfg(test)]

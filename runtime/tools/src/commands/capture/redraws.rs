@@ -44,6 +44,8 @@ struct PendingMoves {
 
 #[derive(Default)]
 struct Row {
+    /// The lines of the warnings that were drawn over here. They go just above the row.
+    warnings: Vec<u8>,
     text: Vec<u8>,
     /// Where the latest frame starts. Earlier text was ended by a carriage return, and kept.
     frame_start: usize,
@@ -86,12 +88,13 @@ impl RedrawFilter {
         let mut text = Vec::new();
         self.above.iter().for_each(|row| row.append_line_to(&mut text));
         if self.below.is_empty() {
+            text.extend(&self.row.warnings);
             text.extend(&self.row.text);
             return text;
         }
 
         let mut rows = Vec::from_iter([&self.row].into_iter().chain(self.below.iter().rev()));
-        while rows.pop_if(|row| row.text.is_empty()).is_some() {}
+        while rows.pop_if(|row| row.text.is_empty() && row.warnings.is_empty()).is_some() {}
         rows.iter().for_each(|row| row.append_line_to(&mut text));
         text
     }
@@ -164,10 +167,8 @@ impl RedrawFilter {
         let lowercase = frame.to_ascii_lowercase();
         let is_warning = lowercase.contains_str("warn") || lowercase.contains_str("error:");
         if is_warning && self.saved_warnings.insert(letters(frame)) {
-            // It goes above the rows that are still being redrawn, which keep their distances.
-            let display_start = self.above.iter().rposition(|row| !row.is_redrawn);
-            let warning = Row { text: frame.to_vec(), ..Row::default() };
-            self.above.insert(display_start.map_or(0, |index| index + 1), warning);
+            self.row.warnings.extend_from_slice(frame);
+            self.row.warnings.push(b'\n');
         }
     }
 
@@ -267,13 +268,15 @@ impl RedrawFilter {
         while let Some(lower) = self.below.pop() {
             let cursor_row = std::mem::replace(&mut self.row, lower);
             self.save_warning();
-            self.row = cursor_row;
+            let erased = std::mem::replace(&mut self.row, cursor_row);
+            self.row.warnings.extend(erased.warnings);
         }
     }
 }
 
 impl Row {
     fn append_line_to(&self, text: &mut Vec<u8>) {
+        text.extend_from_slice(&self.warnings);
         if !self.is_placeholder || !self.text.is_empty() {
             text.extend_from_slice(&self.text);
             text.push(b'\n');
@@ -386,8 +389,39 @@ mod tests {
     #[test]
     fn a_warning_that_is_drawn_over_is_kept_once() {
         check("\r1%\rwarning: slow\r2%\rwarning: slow\r3%\n", "warning: slow\n3%\n");
-        let text = filtered("a 1\nb 1\nWARN disk\n\x1b[2Aa 2\nb 2\n\x1b[2Aa 3\nb 3\n", 5);
-        assert!(text.contains("WARN disk\n") && text.ends_with("a 3\nb 3\n"), "{text}");
+        check("a 1\nWARN disk\nb 1\n\x1b[2Aa 2\nb 2\n", "a 1\nWARN disk\na 2\nb 2\n");
+        check("a 1\nb 1\nWARN disk\n\x1b[3A\x1b[Ja 2\nb 2\n", "WARN disk\na 2\nb 2\n");
+    }
+
+    #[test]
+    fn a_warning_stays_below_all_that_was_finished_before_it() {
+        check(
+            "\rone 1%\rone 2% FIRST warning\n\rone 100%\n\rtwo 1% SECOND warning\rtwo 100%\n",
+            "one 2% FIRST warning\none 100%\ntwo 1% SECOND warning\ntwo 100%\n",
+        );
+        check(
+            "a 1\nb 1\n\x1b[2Aa 2\nb 2\nc 1\nd 1 warning\n\x1b[2Ac 2\nd 2\n",
+            "a 2\nb 2\nc 2\nd 1 warning\nd 2\n",
+        );
+    }
+
+    #[test]
+    fn the_bars_of_pip_npm_and_cargo_leave_their_messages_in_order() {
+        check(
+            "Downloading a\r\n\x1b[?25l \x1b[90m━━\x1b[0m 0.0/1.3 MB\r\x1b[2K \x1b[91m━╸\x1b[0m \
+             0.4/1.3 MB\r\x1b[2K \x1b[90m━━\x1b[0m 1.3/1.3 MB\r\n\x1b[?25hSaved a\r\n",
+            "Downloading a\r\n \x1b[90m━━\x1b[0m 1.3/1.3 MB\nSaved a\r\n",
+        );
+        check(
+            "\\\x1b[1G\x1b[0K|\x1b[1G\x1b[0K\r\nadded 12\r\n\\\x1b[1G\x1b[0K2 need funding\r\n\
+             \\\x1b[1G\x1b[0K\x1b[1mnpm\x1b[22m notice\r\n\\\x1b[1G\x1b[0K",
+            "\nadded 12\r\n2 need funding\n\x1b[1mnpm\x1b[22m notice\n",
+        );
+        check(
+            "Compiling a\n Building [  ] 0/3: a(build…\r Building [> ] 1/3: a(build)\r \
+             Building [=>] 2/3: a(bin)  \rwarning: unused\n --> main.rs\nFinished\n",
+            "Compiling a\nwarning: unused\n --> main.rs\nFinished\n",
+        );
     }
 
     #[test]
