@@ -238,7 +238,7 @@ mod tests {
         check(file, "if x:\n    a", "if x:\n    if y:\n      a", nested);
         check(file, "if x:\n    a", "if x:\n    if y:\n        a", nested);
         check(file, "  a\n", "  if y:\n    a\n", nested);
-        check(file, "if x:\n  a", "if x:\n  a\nb", &format!("{file}    b\n"));
+        check(file, "if x:\n  a", "if x:\n  a\nb", format!("{file}    b\n"));
         let [tabs, nested_tabs] = [file, nested].map(|text| text.replace("    ", "\t"));
         check(&tabs, "if x:\n  a", "if x:\n  if y:\n    a", &nested_tabs);
         let [narrow, nested_narrow] = [file, nested].map(|text| text.replace("    ", "  "));
