@@ -174,7 +174,7 @@ impl ScriptCallLog {
         }
         self.capture.log(&notes);
         if ending.error.is_some() {
-            notes += &self.finished_calls.to_text(&shown);
+            notes += &self.finished_calls.to_text(&(self.capture.taken_from_job() + &shown));
         }
         let call_notes = self.call_notes.to_text(&format!("{printed}{notes}"));
 

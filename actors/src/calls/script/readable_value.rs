@@ -55,11 +55,8 @@ impl ReadableValue {
             let value = serde_json::from_str(json).unwrap_or_default();
             let mut text = String::new();
             write_readably(&value, &mut text);
-            let piece = match value {
-                Value::String(text) => text,
-                _ => json.into(),
-            };
-            Self { text, pieces: vec![piece], ..Self::default() }
+            let pieces = main_texts(&value).unwrap_or_else(|| vec![json.into()]);
+            Self { text, pieces, ..Self::default() }
         })
     }
 
@@ -111,6 +108,18 @@ impl ReadableValue {
             text += "[There are more matches.]\n";
         }
         Self { text, pieces, ..Self::default() }
+    }
+}
+
+/// The texts in `value` that a Script prints, whether it prints the value or just what matters in it.
+fn main_texts(value: &Value) -> Option<Vec<String>> {
+    match value {
+        Value::String(text) if !text.trim().is_empty() => Some(vec![text.clone()]),
+        Value::Array(items) => {
+            Some([main_texts(items.first()?)?, main_texts(items.last()?)?].concat())
+        }
+        // These are the fields of a job, a sub-agent and an MCP tool.
+        _ => ["output", "result", "text"].iter().find_map(|name| main_texts(value.get(name)?)),
     }
 }
 

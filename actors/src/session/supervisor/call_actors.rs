@@ -95,7 +95,12 @@ impl CallActors {
             (CallEffect::Cancel, Some(CallActor::Tool(actor))) => {
                 send_to(actor, ExecutorMsg::Cancel)
             }
-            (CallEffect::BecomeJob(job), _) => session.workspace.terminals.set_job(call, job),
+            (CallEffect::BecomeJob(job), _) => {
+                if let Some(output) = self.output(call) {
+                    output.mark_as_job();
+                }
+                session.workspace.terminals.set_job(call, job);
+            }
             (CallEffect::Kill, Some(actor)) => actor.cell().kill(),
             (CallEffect::SuspendAgent(outcome), _) => {
                 if let Some(agent) = self.agent_actor(call) {

@@ -76,6 +76,8 @@ impl Tool for Execute {
             folder: command.folder.clone(),
         };
         if command.has_terminal {
+            // A terminal's first output is taken before its call becomes a job.
+            context.capture.mark_as_job();
             let exit = Box::pin(command.run_on_terminal(request)).await?;
             let summary = exit.status();
             return Ok(ToolOutput::new(exit, summary));
@@ -330,6 +332,7 @@ impl<'a> Command<'a> {
         if self.is_background {
             // The job's log must exist by the time that the model is told its path.
             self.context.capture.log("");
+            self.context.capture.mark_as_job();
             self.context.detach(self.wakes, is_queued);
         }
     }
