@@ -572,7 +572,7 @@ export interface CleanupReport {
 }
 
 /**
- * What a command is for, as far as its text shows.
+ * What a command is for, as far as its text shows. Of several parts, the last check or edit counts.
  */
 export type CommandRole = "other" | "edit" | "check";
 
@@ -2396,6 +2396,10 @@ export type JournalRecord = (
        * How many calls the Script may run at once.
        */
       concurrency: number;
+      /**
+       * The version of the way in which the Script's values are printed.
+       */
+      print_format: number;
     }
   | {
       type: "tick";

@@ -121,7 +121,7 @@ fn hooks_see_input_and_can_block_it() {
 fn hooks_that_guard_commands_see_typed_commands() {
     for matcher in ["Bash", "Execute"] {
         let world = world();
-        world.configure(&format!(
+        world.configure(format!(
             r#"[[hooks.PreToolUse]]
                matcher = "{matcher}"
                command = "if grep -q 'command.:.forbidden'; then echo not that >&2; exit 2; fi""#

@@ -18,7 +18,7 @@ pub(super) fn lines_of(cell: &Object<'_>) -> Vec<String> {
     let texts = Vec::from_iter(
         outputs
             .filter_map(Value::as_object)
-            .map(|output| OutputCapture::last_frames(&text_of(output))),
+            .map(|output| OutputCapture::last_frames(&text_of(output)).into_owned()),
     );
     let mut lines = Vec::from_iter(texts.iter().flat_map(|text| text.lines()));
 
