@@ -39,6 +39,7 @@ fn an_unchecked_change_is_sent_back_once() {
         vec![execute("sed -i.old s/old/new/ code.py")],
         vec![execute("ls *.py | xargs touch")],
         vec![execute("sh pass.sh && sed -i.old s/old/new/ code.py")],
+        vec![execute("sh pass.sh; echo new >> code.py")],
         vec![create("README.md", "words")],
         vec![create("CMakeLists.txt", "x("), execute("ls")],
         vec![Turn::script(
@@ -57,7 +58,7 @@ fn a_failed_last_check_is_sent_back_once() {
     let cases = [
         vec![edit(), execute("sh fail.sh")],
         vec![edit(), execute("sh fail.sh"), execute("cat code.py")],
-        vec![edit(), execute("sh fail.sh"), execute("cargo info --help")],
+        vec![edit(), execute("sh fail.sh"), execute("cargo info --help; ./python -m pip list")],
         vec![edit(), Turn::call("Execute", in_background)],
         vec![edit(), Turn::script("await tools.Execute({command: 'sh fail.sh'})")],
     ];
@@ -75,6 +76,7 @@ fn an_answer_that_needs_no_check_stands() {
         vec![edit(), execute("sh pass.sh"), execute("grep old code.py")],
         vec![edit(), execute("sh pass.sh"), execute("rm fail.sh; echo scratch > $TMPDIR/file")],
         vec![execute("echo new > code.py && sh pass.sh")],
+        vec![edit(), execute("sh pass.sh; diff code.py pass.sh")],
         vec![edit(), execute("sh pass.sh > out.log; sh pass.sh | tee out.log")],
         vec![create("README.md", "words"), execute("cat README.md")],
         vec![
@@ -151,7 +153,10 @@ fn the_first_answer_stands_if_the_model_only_closes_its_list() {
 fn work_after_the_reminder_needs_a_new_answer() {
     let finish = todo("completed").and_call("Execute", json!({"command": "echo more work"}));
     let give_up = Turn::call("TodoWrite", json!({"todos": []})).with_text("I could not do it.");
-    for reaction in [finish, give_up] {
+    let finish_in_script = Turn::script(
+        "await tools.Execute({command: 'echo more work'}); await tools.TodoWrite({todos: []})",
+    );
+    for reaction in [finish, finish_in_script, give_up, todo("in_progress")] {
         let turns = [todo("pending"), Turn::text("Early."), reaction, Turn::text("Late.")];
         assert_eq!(world().exec(&ARGS, turns).expect(0).stdout, "Late.\n");
     }

@@ -349,6 +349,8 @@ pub enum Event {
     WorktreePlanned(Arc<Worktree>),
     /// The worktree was created and set up. Any difference from this baseline is the agent's work.
     WorktreeReady(Arc<WorktreeBaseline>),
+    /// The model has only closed its to-do list since it was reminded, so its earlier answer stands.
+    AnswerKept,
     /// The model has answered, and the run's `verify` command is about to run.
     VerifyStarted {
         /// The command.

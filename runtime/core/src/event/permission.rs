@@ -35,6 +35,8 @@ pub enum CommandRole {
     Other,
     /// It changes the content of the project's files, as `sed -i` and `git merge` do.
     Edit,
+    /// It runs code, but ends in a search or a comparison, whose exit code says nothing of that code.
+    Run,
     /// It runs code or tests a condition, so its exit code says whether something works.
     Check,
 }

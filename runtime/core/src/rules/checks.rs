@@ -19,7 +19,7 @@ pub(super) fn remind(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
         && !disabled_rules.contains(&OptionalRule::FailedCheck)
     {
         let text = format!(
-            "Your last check failed. It was `{command}`. Fix the cause and run it again, or say \
+            "Your last check failed. Its command began `{command}`. Fix the cause and run it again, or say \
              why it should or must stay failing. Then give your whole answer again."
         );
         return Some(RuleOutcome::nudge(NudgeCause::FailedCheck, text));

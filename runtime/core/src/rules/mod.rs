@@ -40,6 +40,7 @@ pub use recovery::{NOT_RUN_MESSAGE, UNKNOWN_OUTCOME_MESSAGE, close_open_work};
 pub use request_size::{OutputCapacity, PROGRESS_INTERVAL_TOKENS, estimate_spend, request_need};
 pub use response::check_response;
 pub use retry::{MAX_RETRY_AFTER, after_crash, after_failure};
+pub use todos::keep_answer;
 pub use verify::{verify_failure_outcome, verify_retry_prompt};
 
 use crate::limits::{Budget, Limits};

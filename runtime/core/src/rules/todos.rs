@@ -1,8 +1,8 @@
 //! Reminds a model that ends its turn with open to-dos, once.
 
 use super::{RuleInput, RuleOutcome};
-use crate::NudgeCause;
 use crate::model::OptionalRule;
+use crate::{Event, NudgeCause, State};
 
 pub(super) fn remind(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
     let RuleInput { state, disabled_rules, .. } = rule_input;
@@ -19,4 +19,11 @@ pub(super) fn remind(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
          answer stands. Otherwise finish them or say why not, and give your whole answer again.{list}"
     );
     Some(RuleOutcome::nudge(NudgeCause::OpenTodos, text))
+}
+
+/// Returns the event that takes the place of a request, if the model has only closed its list since
+/// the reminder. The request would only get the same answer again.
+pub fn keep_answer(state: &State) -> Option<Event> {
+    let is_closed = state.open_todos().next().is_none();
+    (is_closed && state.run.answer_before_reminder.is_some()).then_some(Event::AnswerKept)
 }

@@ -81,7 +81,7 @@ impl CheckState {
         if let Some((_, known_role)) = self.commands.get_mut(&call) {
             *known_role = Some(role);
         }
-        if role == CommandRole::Check {
+        if matches!(role, CommandRole::Run | CommandRole::Check) {
             self.start_check();
         } else if self.unchecked == UncheckedChanges::Prose {
             self.unchecked = UncheckedChanges::None;

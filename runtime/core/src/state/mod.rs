@@ -442,6 +442,7 @@ impl State {
                 }
             }
             Event::CallRefused(refused) => self.refused_calls.push(refused.clone()),
+            Event::AnswerKept => self.needs_response = false,
             Event::Asleep => self.phase = Phase::Asleep(record.seq),
             Event::Todos { todos } => {
                 self.todos.clone_from(todos);
@@ -526,15 +527,6 @@ impl State {
             script.read = read;
         }
         self.seen_files.extend(output.seen.iter().map(|file| (file.path.clone(), file.digest)));
-
-        // A model that has only closed its to-do list would only repeat its answer.
-        if self.calls.is_empty()
-            && self.open_todos().next().is_none()
-            && let Some(answer) = self.run.answer_before_reminder.take()
-        {
-            self.run.answer = answer;
-            self.needs_response = false;
-        }
     }
 
     fn apply_outcome(&mut self, outcome: &Outcome) {

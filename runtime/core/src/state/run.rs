@@ -28,7 +28,7 @@ pub struct RunState {
     pub answer: String,
     /// The answer that the reminder of open to-dos sent back, until anything follows the reminder
     /// other than changes to the list.
-    pub(super) answer_before_reminder: Option<String>,
+    pub(crate) answer_before_reminder: Option<String>,
     /// The files that the run has changed, by any means.
     pub files: BTreeSet<PathBuf>,
     /// Whether the model has checked its changes.
@@ -231,6 +231,12 @@ impl RunState {
             Event::Note(note) if note.cause == Some(NudgeCause::OpenTodos) => {
                 self.answer_before_reminder = Some(self.answer.clone());
                 false
+            }
+            Event::AnswerKept => {
+                if let Some(answer) = &self.answer_before_reminder {
+                    self.answer.clone_from(answer);
+                }
+                true
             }
             Event::Note(note) => !note.topic.is_background(),
             Event::Prompt { .. } | Event::JobStarted { .. } | Event::RunEnded { .. } => true,

@@ -17,6 +17,9 @@ pub(crate) fn on_step_proposed(parts: &mut Parts, seen: u64, step: Step, context
         return;
     }
     match step {
+        Step::Request if let Some(event) = rules::keep_answer(context.state()) => {
+            context.record(event);
+        }
         Step::Request => {
             // The user has said more, so the answer that is being verified is not the last.
             parts.verifier.cancel(context);

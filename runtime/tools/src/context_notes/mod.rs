@@ -52,8 +52,8 @@ fn describe_autonomy(autonomy: Autonomy) -> &'static str {
             "you may read, also with commands, which run with no writes and no network"
         }
         Autonomy::Low => {
-            "you may read and change files in the project, but not build; other programs run with \
-            no writes and no network"
+            "you may read and change files in the project, but not build or commit; other programs, \
+            such as tests, run with no network and write only in $TMPDIR"
         }
         Autonomy::Medium => {
             "you may edit, build, test and commit in the project, but not publish, or write \

@@ -18,13 +18,12 @@ const TOOLCHAINS_BYTES: usize = 260;
 /// The note with the project's top-level files, and its toolchains and tests where those show them.
 pub fn project_note(workspace: &Workspace) -> Option<Note> {
     let top = list_folder(workspace, &workspace.root);
-    if top.names.is_empty() {
-        return None;
-    }
     let shown_count = take_while_fitting(&top.names, NAMES_BYTES).len();
     let mut text = format!("Top level: {}", text::list(&top.names, shown_count));
-    if top.names.len() == MAX_ENTRIES {
-        text += ", at least";
+    match top.names.len() {
+        0 => text += "empty",
+        MAX_ENTRIES => text += ", at least",
+        _ => {}
     }
 
     // A project that is a sub-folder of its repository may be built from a folder above it.
@@ -42,7 +41,8 @@ pub fn project_note(workspace: &Workspace) -> Option<Note> {
     for line in take_while_fitting(&lines, TOOLCHAINS_BYTES) {
         text.extend(["\n", line]);
     }
-    Some(Note::new(NoteKind::Project, text))
+    let has_facts = !top.names.is_empty() || !lines.is_empty();
+    has_facts.then(|| Note::new(NoteKind::Project, text))
 }
 
 fn list_folder<'a>(workspace: &'a Workspace, folder: &'a Path) -> ListedFolder<'a> {

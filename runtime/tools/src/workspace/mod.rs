@@ -157,7 +157,8 @@ impl Workspace {
 
     /// Makes absolute a path that the model wrote, expanding a leading `~` or `$TMPDIR`.
     pub(crate) fn absolute(&self, path: &str) -> PathBuf {
-        if let Ok(rest) = Path::new(path).strip_prefix("$TMPDIR") {
+        let below = |variable| Path::new(path).strip_prefix(variable);
+        if let Ok(rest) = below("$TMPDIR").or(below("${TMPDIR}")) {
             return self.permissions.paths.temporary(self.permissions.autonomy()).join(rest);
         }
         match (Path::new(path).strip_prefix("~"), self.host_env.var("HOME")) {

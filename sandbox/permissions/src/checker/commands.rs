@@ -90,10 +90,9 @@ impl<'a> CommandChecker<'_, 'a> {
                 }
                 ShellAction::Read(file) => self.check_read(&file),
                 ShellAction::Write(file) => {
-                    // A check stays one if its output goes to a file.
+                    // A redirect comes before its program, so a check with one stays a check.
                     if self.may_be_project_file(&file) {
-                        let role = self.evaluation.role();
-                        *role = CommandRole::Edit.max(*role);
+                        *self.evaluation.role() = CommandRole::Edit;
                     }
                     self.check_write(&file, FileChange::ByCommand, allowed_by)
                 }
@@ -119,9 +118,13 @@ impl<'a> CommandChecker<'_, 'a> {
             self.check_read(arg);
         }
         let mut effects = programs::effects(program, args, self.git_limits());
-        // In a REPL, `service = 1` names a variable and not the program.
-        let is_assignment = args.first().is_some_and(|word| ASSIGNMENTS.contains(&&*word.text));
-        if self.evaluation.may_be_other_language && is_assignment {
+        // In a REPL, `service = 1` and `service` name a variable and not the program. If a lone
+        // word is a program after all, the sandbox holds it.
+        let may_be_variable = match args.first() {
+            Some(word) => ASSIGNMENTS.contains(&&*word.text),
+            None => self.evaluation.checker.is_confined,
+        };
+        if self.evaluation.may_be_other_language && may_be_variable {
             effects.retain(|effect| !matches!(effect, Effect::Needs(..)));
         }
         let writes_project = effects.iter().any(|effect| match effect {

@@ -11,6 +11,8 @@ const CONDITIONS: &str = "cmp exit false test true";
 const SIGNALLERS: &str = "kill killall pkill";
 /// The sub-commands of package managers that only install or list packages.
 const PACKAGE_COMMANDS: &str = "add freeze info install list ls show sync uninstall view";
+/// These programs exit with 1 when nothing has gone wrong.
+const SEARCHES: &str = "diff egrep grep pgrep rg";
 const EDITING_GIT_COMMANDS: &str = "am apply cherry-pick merge pull rebase revert";
 
 /// The role of a command once it has run `program`, whose `args` give it `effects`. The last check
@@ -28,11 +30,13 @@ pub(crate) fn role_after(
     match name(program).unwrap_or_default() {
         name if is_listed(SIGNALLERS, name) => before,
         name if is_package_tool(name) && is_listed(PACKAGE_COMMANDS, args.first().0) => before,
+        _ if args.values("-m").iter().any(|module| module.is("pip")) => before,
         "patch" => CommandRole::Edit,
         "git" if is_listed(EDITING_GIT_COMMANDS, args.first().0) => CommandRole::Edit,
         "grep" | "rg" if args.has("-q --quiet") => CommandRole::Check,
         name if runs_code || is_listed(CONDITIONS, name) => CommandRole::Check,
-        "tee" if before == CommandRole::Check => before,
+        name if is_listed(SEARCHES, name) && before == CommandRole::Check => CommandRole::Run,
+        "tee" if matches!(before, CommandRole::Run | CommandRole::Check) => before,
         _ if writes_project => CommandRole::Edit,
         _ => before,
     }

@@ -1,7 +1,7 @@
 //! Reduces redrawn lines, such as progress bars and spinners, to their last frame.
 //!
 //! This is no terminal emulator, which would wrap lines and lose their exact bytes. Text that
-//! redraws nothing passes through unchanged, with its line endings and colours.
+//! redraws nothing passes through unchanged, with its line endings. Only its colours are dropped.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -263,7 +263,9 @@ impl RedrawFilter {
             }
             // These hide the cursor, or hold the screen still, during a redraw.
             (b'h' | b'l', _) if parameter == b"?25" || parameter == b"?2026" => {}
-            // A colour, for one, draws over nothing.
+            // Colours mean little to a model, and can be most of a test run's output.
+            (b'm', _) => {}
+            // Any other sequence draws over nothing.
             _ if self.pending.is_at_line_start || self.pending.backspaces > 0 => {}
             _ => self.append(sequence),
         }
@@ -415,12 +417,12 @@ mod tests {
         check(
             "Downloading a\r\n\x1b[?25l \x1b[90m━━\x1b[0m 0.0/1.3 MB\r\x1b[2K \x1b[91m━╸\x1b[0m \
              0.4/1.3 MB\r\x1b[2K \x1b[90m━━\x1b[0m 1.3/1.3 MB\r\n\x1b[?25hSaved a\r\n",
-            "Downloading a\r\n \x1b[90m━━\x1b[0m 1.3/1.3 MB\nSaved a\r\n",
+            "Downloading a\r\n ━━ 1.3/1.3 MB\nSaved a\r\n",
         );
         check(
             "\\\x1b[1G\x1b[0K|\x1b[1G\x1b[0K\r\nadded 12\r\n\\\x1b[1G\x1b[0K2 need funding\r\n\
              \\\x1b[1G\x1b[0K\x1b[1mnpm\x1b[22m notice\r\n\\\x1b[1G\x1b[0K",
-            "\nadded 12\r\n2 need funding\n\x1b[1mnpm\x1b[22m notice\n",
+            "\nadded 12\r\n2 need funding\nnpm notice\n",
         );
         check(
             "Compiling a\n Building [  ] 0/3: a(build…\r Building [> ] 1/3: a(build)\r \
@@ -432,9 +434,7 @@ mod tests {
     #[test]
     fn text_that_redraws_nothing_is_unchanged() {
         let flood = "line\n".repeat(9000) + &"long".repeat(9000);
-        for text in
-            ["a 5%\r\nb\r\r\n\r\n", "name\rann\rbob\r", "\x1b[31mred\x1b[0m \x1b]0;x\n", &flood]
-        {
+        for text in ["a 5%\r\nb\r\r\n\r\n", "name\rann\rbob\r", "title \x1b]0;x\n", &flood] {
             check(text, text);
         }
     }
