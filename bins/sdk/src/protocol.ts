@@ -574,7 +574,7 @@ export interface CleanupReport {
 /**
  * What a command is for, as far as its text shows. Of several parts, the last check or edit counts.
  */
-export type CommandRole = "other" | "edit" | "check";
+export type CommandRole = "other" | "edit" | "run" | "check";
 
 /**
  * A branch that conflicts with the branches merged before it.
@@ -2593,6 +2593,9 @@ export type JournalRecord = (
   | (WorktreeBaseline & {
       type: "worktree_ready";
     })
+  | {
+      type: "answer_kept";
+    }
   | {
       type: "verify_started";
       /**

@@ -49,7 +49,7 @@ fn assert_resources_and_prompts_work(world: &World) {
         script(world, &[], source).0,
         "true demo://resource/dynamic/text/{resourceId}",
         "This is a plaintext resource",
-        "not shown]",
+        "This is a base64 blob",
         "weather in Oslo"
     );
 
