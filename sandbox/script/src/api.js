@@ -150,6 +150,8 @@
     const { exit_code, stdout, stderr, note } = exit;
     const hasStreams = typeof stdout === "string" && typeof stderr === "string";
     if (!hasStreams || !hasOnly(exit, ["exit_code", "stdout", "stderr", "note"])) return undefined;
+    // With no output nothing is escaped, and the JSON shows that both streams are empty.
+    if (!stdout && !stderr) return undefined;
     const errors = stderr && `[stderr]\n${withNewline(stderr)}`;
     return `${withNewline(stdout)}${errors}[exit ${exit_code}${note ? `; ${note}` : ""}]`;
   }

@@ -91,7 +91,9 @@ impl ReadableValue {
             text += "[stderr]\n";
             write_lines(&stderr, &mut text);
         }
-        let pieces = if text.is_empty() { vec![status.clone()] } else { vec![stdout, stderr] };
+        // A Script prints the value of a silent command as JSON.
+        let printed_status = format!("\"exit_code\":{}", exit.exit_code);
+        let pieces = if text.is_empty() { vec![printed_status] } else { vec![stdout, stderr] };
         write_lines(&status, &mut text);
         Self { text, pieces, command_note: exit.note, had_redraws }
     }
