@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn assert_encoding_is_kept(file: &[u8], patch: &str) {
     for patch in patch::parse(patch).unwrap_or_default() {
-        if let Ok(patched) = patch.apply(file) {
+        if let Ok(patched) = patch.apply(file, &mut Default::default()) {
             assert!(patched.is_utf8() || !file.is_utf8());
             assert!(patched.starts_with(editing::split_bom(file).0));
         }
@@ -42,7 +42,8 @@ fn assert_generated_diff_applies(old: &str, new: &str) {
     // With no context, `-- a` becoming `++ b` looks the same as the header of another file.
     for radius in usize::from(old.contains("-- ") && new.contains("++ "))..3 {
         let diff = lines.unified_diff().context_radius(radius).header("a/f", "b/f").to_string();
-        let patched = patch::parse(&diff).unwrap()[0].apply(old.as_bytes());
+        let patched =
+            patch::parse(&diff).unwrap()[0].apply(old.as_bytes(), &mut Default::default());
         assert_eq!(
             patched.as_ref().map(|patched| patched.as_bstr()),
             Ok(new.as_bytes().as_bstr()),

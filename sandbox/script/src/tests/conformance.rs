@@ -47,6 +47,10 @@ fn the_values_of_commands_and_searches_print_for_reading() {
         ("console.log(found.matches.slice(1), found.matches[1])", "q:9:y\nq:9:y".into()),
         ("text({n: [1], all: [run, 'z']})", format!("n: [1]\nall[0]:\n{streams}\nall[1]: \"z\"")),
         ("text(JSON.stringify(run))", r#"{"exit_code":3,"stdout":"a\nb","stderr":"c\n"}"#.into()),
+        (
+            "text(await tools.Execute({exit_code: 0, stdout: '', stderr: ''}))",
+            r#"{"exit_code":0,"stdout":"","stderr":""}"#.into(),
+        ),
         ("text([{path: 'p', line: 1, text: ''}])", r#"[{"path":"p","line":1,"text":""}]"#.into()),
         (
             "text(Object.assign(found.matches[1], {n: 1}))",
