@@ -318,7 +318,10 @@ fn stack_and_output_are_bounded() {
 
 #[test]
 fn a_program_that_tampers_with_built_ins_fails_and_nothing_else_does() {
-    assert_fails("String.prototype.toWellFormed = Symbol; text(1)", &["TypeError"]);
+    assert_fails(
+        "String.prototype.toWellFormed = function () { return this == 1 ? Symbol() : `${this}` }; text(1)",
+        &["TypeError"],
+    );
     assert_fails("String.prototype.toWellFormed = () => 5; throw 1", &["Thrown: 5"]);
     assert_fails(
         "String.prototype.toWellFormed = () => []; throw new Error()",
