@@ -117,6 +117,8 @@ fn fleet(folder: &Path, url: &str, tasks: usize, shell_command: Option<&str>) {
     let mut command = Command::new(binary());
     command.args(["fleet", "run", "fleet.toml", "-o", "json", "-m", Api::Messages.model()]);
     command.args(["--set", "limits.snapshot_size=0"]);
+    // Every fleet should make the same requests, whether or not its command writes.
+    command.args(["--set", r#"models."*".disabled_rules=["unchecked_changes"]"#]);
     command.args(["--auto", "high"]);
     command.current_dir(folder).env_clear().envs(environment(folder, url));
     // Script workers that outlive Troupe are adopted, so that their processor time is counted.
