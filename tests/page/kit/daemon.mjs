@@ -19,6 +19,8 @@ const CONFIG = `model = "anthropic/scripted"
 [models."anthropic/scripted*"]
 tool_mode = "script"
 window = 200_000
+# The fixed turns have no room for a check.
+disabled_rules = ["unchecked_changes", "failed_check"]
 prices = { input = 4, output = 20, cache_read = 0.2, cache_write = 5 }
 `;
 
