@@ -19,7 +19,7 @@ INSTRUCTION = "--help: write hello to 'greeting' \"now\"; $(touch ran) `touch ra
 VERIFIER = """#!/bin/sh
 if [ "$(cat greeting)" = hello ]; then echo 1; else echo 0; fi > ../logs/verifier/reward.txt
 """
-SOLVE = shell("echo hello > greeting")
+SOLVE = shell("echo hello > greeting && test -s greeting")
 OTHER_KEY = "dummy-key-of-another-provider"
 MCP_SERVER = """
 import json, sys
