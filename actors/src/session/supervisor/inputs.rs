@@ -200,13 +200,15 @@ fn from_signal(call: CallId, signal: CallSignal, runner: &mut EffectRunner) -> O
         }
         CallSignal::Reserve(estimate, mut reply) => {
             let budget = runner.session.run_budget.clone()?;
-            tokio::spawn(async move {
+            let waiting = runner.session.spawn(async move {
                 let decision = tokio::select! {
                     decision = budget.reserve_for_tool(*estimate) => decision,
                     () = reply.closed() => return,
                 };
                 let _ = reply.send(decision.map(|reservations| Box::new(reservations) as _));
             });
+            // The wait ends by itself when the call does.
+            waiting.detach();
             None
         }
         CallSignal::Release(reservation) => {

@@ -189,7 +189,5 @@ pub fn wipe_variable(name: &OsStr) {
 fn find_program(env: &HashMap<OsString, OsString>, name: &str) -> Option<PathBuf> {
     let path =
         env.get(OsStr::new("PATH")).map_or("/usr/local/bin:/usr/bin:/bin".as_ref(), |path| &**path);
-    // A relative entry would let a repository supply the program.
-    let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+    troupe_process::find_program(path, name)
 }
